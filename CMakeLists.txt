@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.20)
+project(curfew VERSION 0.1.0 DESCRIPTION "A reverse proxy that enforces deadline propagation" LANGUAGES C)
+
+option(CURFEW_TESTS "Build the unit and simulation tests (needs cmocka)" OFF)
+option(CURFEW_WERROR "Treat compiler warnings as errors" OFF)
+set(CURFEW_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+include(cmake/Flags.cmake)
+include(cmake/Dependencies.cmake)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER core_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+add_library(curfew_core STATIC ${core_sources})
+target_include_directories(curfew_core PUBLIC include)
+target_compile_definitions(curfew_core PUBLIC _GNU_SOURCE CURFEW_VERSION="${PROJECT_VERSION}")
+target_link_libraries(curfew_core PUBLIC PkgConfig::libraries llhttp Threads::Threads m)
+
+if(CURFEW_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,13 @@
+/* Lines for the operator. */
+#pragma once
+
+#include "curfew/base/macros.h"
+#include "curfew/base/text.h"
+
+/* Writes "PROGRAM: message\n" to stderr, or to the sink if one is set. */
+void diagnose(const char *format, ...) PRINTF_LIKE(1);
+
+typedef void diagnostic_sink(void *context, struct text line);
+
+/* Only while no other thread runs. NULL restores stderr. */
+void diagnostic_set_sink(diagnostic_sink *sink, void *context);

@@ -1,0 +1,97 @@
+/* A borrowed run of bytes, with no terminator. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+struct text {
+    const char *data;
+    size_t length;
+};
+
+/* TEXT_INIT is for static tables, where C allows no compound literal. */
+// clang-format off
+#define TEXT_INIT(literal) {"" literal, sizeof(literal) - 1}
+// clang-format on
+#define TEXT(literal) ((struct text)TEXT_INIT(literal))
+
+/* For printf's "%.*s". */
+#define TEXT_ARGUMENTS(text) (int)(text).length, (text).data
+
+static inline struct text text_from_string(const char *string)
+{
+    return (struct text){string, strlen(string)};
+}
+
+static inline bool text_equal(struct text a, struct text b)
+{
+    return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);
+}
+
+/* These two stop at the end of the text. */
+static inline struct text text_first(struct text text, size_t count)
+{
+    return (struct text){text.data, count < text.length ? count : text.length};
+}
+
+static inline struct text text_skip(struct text text, size_t count)
+{
+    if (count > text.length)
+        count = text.length;
+    return count ? (struct text){text.data + count, text.length - count} : text;
+}
+
+static inline bool text_starts_with(struct text text, struct text prefix)
+{
+    return text_equal(text_first(text, prefix.length), prefix);
+}
+
+static inline char ascii_lower(char byte)
+{
+    return (char)(byte >= 'A' && byte <= 'Z' ? byte + ('a' - 'A') : byte);
+}
+
+static inline bool ascii_is_digit(char byte)
+{
+    return byte >= '0' && byte <= '9';
+}
+
+static inline bool ascii_is_alphanumeric(char byte)
+{
+    return ascii_is_digit(byte) || (ascii_lower(byte) >= 'a' && ascii_lower(byte) <= 'z');
+}
+
+/* -1 for anything but a hexadecimal digit. */
+int ascii_hex_value(char byte);
+
+bool text_equal_nocase(struct text a, struct text b);
+bool text_starts_with_nocase(struct text text, struct text prefix);
+
+/* The index of the first such byte, or the length if there is none. */
+size_t text_find(struct text text, char byte);
+
+/* Without spaces and tabs at either end. */
+struct text text_trim(struct text text);
+
+/* Returns what precedes the first separator (or everything), and leaves in *rest what follows it. */
+struct text text_cut(struct text *rest, char separator);
+
+/* Removes the leading digits from *rest and returns them. */
+struct text text_cut_digits(struct text *rest);
+
+/* Whether every byte is a letter, a digit or one of `others`. */
+bool text_is_made_of(struct text text, const char *others);
+
+/* One or more digits and nothing else. Saturates at UINT64_MAX. */
+bool text_to_number(struct text text, uint64_t *number);
+
+struct digits {
+    char bytes[20];
+};
+
+/* The result points into *storage. */
+struct text text_from_number(uint64_t number, struct digits *storage);
+
+uint64_t text_hash(struct text text);

@@ -1,0 +1,117 @@
+/*
+ * One request and its response, between two tasks: the wire, which is a codec, and the user, such as an exchange.
+ * The same type serves both sides of the proxy and every version of HTTP.
+ *
+ * Each direction carries `informational* head data* trailers? end`. A writer adds data only to an empty flow,
+ * which is all the back-pressure there is. A user that closes before both directions have ended cancels.
+ * The stream is freed when both ends have let go, in either order.
+ */
+#pragma once
+
+#include "curfew/base/address.h"
+#include "curfew/base/task.h"
+#include "curfew/http/head.h"
+
+struct flow {
+    struct head *heads; /* oldest first */
+    struct buffer data;
+    struct head *trailers; /* set together with `ended` */
+    bool ended;
+};
+
+/* Why a stream cannot go on. What arrived before the fault is still there to read. */
+enum stream_fault {
+    STREAM_SOUND,
+    STREAM_CLOSED,  /* the peer closed, reset or cancelled */
+    STREAM_REFUSED, /* the peer says that it did not process the request */
+    STREAM_TLS_FAILED,
+    /* After these three, a server's wire still takes a response. */
+    STREAM_INVALID,
+    STREAM_HEAD_TOO_LARGE,
+    STREAM_HEAD_TOO_SLOW,
+};
+
+struct stream {
+    struct flow incoming;     /* from the wire to the user */
+    struct flow outgoing;     /* from the user to the wire */
+    struct task *wire, *user; /* NULL once that end has let go */
+
+    /* When a byte last left for the peer, as far as the kernel knows. Changes nothing. */
+    struct instant (*last_sent)(const struct task *wire);
+    struct instant last_moved; /* when the wire last read or wrote for this stream */
+
+    const char *fault_detail; /* a static phrase, or NULL */
+    enum stream_fault fault;
+    bool sent;   /* some of the request may have reached the peer */
+    bool heard;  /* some of a response has arrived */
+    bool reused; /* the connection had carried an earlier stream */
+};
+
+/* Who is at the other end of an accepted connection. */
+struct peer {
+    char ip[INET6_ADDRSTRLEN];
+    bool trusted; /* may say who its own client is */
+    bool secure;
+};
+
+/* What a server's codec knows about a request besides its head. */
+struct arrival {
+    const struct peer *peer;
+    struct instant first_byte, head_complete;
+};
+
+struct stream *stream_new(struct task *wire);
+
+void flow_put_head(struct flow *flow, struct head *head);
+
+/* NULL if none is waiting. The caller owns the head. */
+struct head *flow_take_head(struct flow *flow);
+
+static inline bool flow_has_room(const struct flow *flow)
+{
+    return buffer_is_empty(&flow->data);
+}
+
+/* Ended, with nothing left to take but trailers. */
+static inline bool flow_is_drained(const struct flow *flow)
+{
+    return flow->ended && !flow->heads && buffer_is_empty(&flow->data);
+}
+
+/* The user's end. */
+
+void stream_send_head(struct stream *stream, struct head *head);
+void stream_send_data(struct stream *stream, struct text data);
+
+/* Empties *data. */
+void stream_send_buffer(struct stream *stream, struct buffer *data);
+
+/* Takes the trailers, which may be NULL. */
+void stream_send_end(struct stream *stream, struct head *trailers);
+
+/* Moves all the data that has arrived to the end of *data. */
+void stream_receive(struct stream *stream, struct buffer *data);
+
+/* NULL if there are none. The caller owns them. */
+struct head *stream_take_trailers(struct stream *stream);
+
+/* After a 101 both directions carry data again, although the request had ended. */
+void stream_begin_tunnel(struct stream *stream);
+
+/* Counts bytes that the kernel sent on its own, which is all that moves while a slow peer drains a full socket. */
+struct instant stream_last_activity(const struct stream *stream);
+
+void stream_close(struct stream *stream);
+
+/* The wire's end. */
+
+static inline void stream_wake_user(const struct stream *stream)
+{
+    if (stream->user)
+        task_wake(stream->user);
+}
+
+/* The first fault stands. */
+void stream_fail(struct stream *stream, enum stream_fault fault, const char *detail);
+
+void stream_release(struct stream *stream);

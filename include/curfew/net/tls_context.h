@@ -1,0 +1,32 @@
+/* Certificates and trust, loaded once and shared by every worker. */
+#pragma once
+
+#include "curfew/base/text.h"
+
+struct tls_context;
+
+/* Paths. Any may be NULL, but `cert` and `key` come together. */
+struct tls_files {
+    const char *cert;
+    const char *key;
+    const char *ca; /* a listener requires client certificates from it; towards upstreams it replaces system roots */
+};
+
+struct tls_error {
+    size_t index;     /* which tls_files */
+    const char *path; /* the very pointer that was given */
+    char message[512];
+};
+
+/* Serves the first certificate that covers the name a client asks for, or else the first of all. NULL on error. */
+struct tls_context *tls_context_for_listener(const struct tls_files *sites, size_t count, struct tls_error *error);
+
+/* NULL on error. */
+struct tls_context *tls_context_for_upstream(const struct tls_files *files, struct tls_error *error);
+
+/* Equal for contexts that hold the same certificates and trust, so that a reload can keep its connections. */
+uint64_t tls_context_fingerprint(const struct tls_context *context);
+
+/* From any thread. Both accept NULL. */
+struct tls_context *tls_context_retain(struct tls_context *context);
+void tls_context_release(struct tls_context *context);

@@ -1,0 +1,254 @@
+#include "curfew/http/head.h"
+
+#include "curfew/base/memory.h"
+
+enum {
+    USUAL_HEAD_SIZE = 512,
+    MOST_CONNECTION_OPTIONS = 32,
+};
+
+/* Followed by the name and the value. Records are not aligned. */
+struct __attribute__((packed, may_alias)) record {
+    uint32_t value_length;
+    uint32_t name_length : 24;
+    uint32_t id : 6;
+    uint32_t visible : 1; /* not a part, and not removed */
+    uint32_t hop_by_hop : 1;
+};
+
+static struct record *record_at(const struct head *head, size_t offset)
+{
+    return (struct record *)(head->records.block + offset);
+}
+
+static struct text record_name(const struct record *record)
+{
+    return (struct text){(const char *)(record + 1), record->name_length};
+}
+
+static struct text record_value(const struct record *record)
+{
+    return (struct text){(const char *)(record + 1) + record->name_length, record->value_length};
+}
+
+struct head *head_new(void)
+{
+    struct head *head = memory_take(sizeof *head);
+    *head = (struct head){.content_length = LENGTH_UNKNOWN};
+    buffer_reserve(&head->records, USUAL_HEAD_SIZE);
+    return head;
+}
+
+void head_free(struct head *head)
+{
+    if (!head)
+        return;
+    buffer_clear(&head->records);
+    MEMORY_DELETE(head);
+}
+
+void head_open_record(struct head *head)
+{
+    head->open_record = (uint32_t)head->records.end;
+    memset(buffer_reserve(&head->records, sizeof(struct record)), 0, sizeof(struct record));
+    buffer_commit(&head->records, sizeof(struct record));
+}
+
+void head_extend_name(struct head *head, struct text piece)
+{
+    buffer_append(&head->records, piece);
+    record_at(head, head->open_record)->name_length += piece.length;
+}
+
+void head_extend_value(struct head *head, struct text piece)
+{
+    buffer_append(&head->records, piece);
+    record_at(head, head->open_record)->value_length += piece.length;
+}
+
+void head_close_field(struct head *head)
+{
+    struct record *record = record_at(head, head->open_record);
+    struct text value = record_value(record), trimmed = text_trim(value);
+    if (trimmed.length < value.length) {
+        memmove((char *)value.data, trimmed.data, trimmed.length);
+        head->records.end -= value.length - trimmed.length;
+        record->value_length = trimmed.length;
+    }
+    enum field_id id = field_name_of(record_name(record)).id;
+    record->id = id;
+    record->visible = true;
+    record->hop_by_hop = field_has_trait(id, FIELD_IS_HOP_BY_HOP);
+    head->present |= UINT64_C(1) << id;
+}
+
+void head_close_part(struct head *head, enum head_part part)
+{
+    head_point_part(head, part, record_value(record_at(head, head->open_record)));
+}
+
+void head_point_part(struct head *head, enum head_part part, struct text text)
+{
+    head->parts[part].offset = text.length ? (uint32_t)(text.data - head->records.block) : 0;
+    head->parts[part].length = (uint32_t)text.length;
+}
+
+void head_set_part(struct head *head, enum head_part part, struct text text)
+{
+    head_open_record(head);
+    head_extend_value(head, text);
+    head_close_part(head, part);
+}
+
+void head_add_named(struct head *head, struct field_name name, struct text value)
+{
+    size_t size = sizeof(struct record) + name.text.length + value.length;
+    struct record *record = (struct record *)buffer_reserve(&head->records, size);
+    *record = (struct record){
+        .value_length = value.length,
+        .name_length = name.text.length,
+        .id = name.id,
+        .visible = true,
+        .hop_by_hop = field_has_trait(name.id, FIELD_IS_HOP_BY_HOP),
+    };
+    char *after_name = mempcpy(record + 1, name.text.data, name.text.length);
+    if (value.length)
+        memcpy(after_name, value.data, value.length);
+    buffer_commit(&head->records, size);
+    head->present |= UINT64_C(1) << name.id;
+}
+
+void head_add(struct head *head, enum field_id id, struct text value)
+{
+    head_add_named(head, field_name(id), value);
+}
+
+void head_add_number(struct head *head, enum field_id id, uint64_t number)
+{
+    struct digits digits;
+    head_add(head, id, text_from_number(number, &digits));
+}
+
+void head_set(struct head *head, enum field_id id, struct text value)
+{
+    head_remove(head, field_name(id));
+    head_add(head, id, value);
+}
+
+void head_remove(struct head *head, struct field_name name)
+{
+    HEAD_FOR_EACH_OF (each, head, name)
+        head_remove_current(head, &each);
+    if (name.id != FIELD_OTHER)
+        head->present &= ~(UINT64_C(1) << name.id);
+}
+
+void head_remove_current(struct head *head, const struct head_cursor *cursor)
+{
+    record_at(head, cursor->at)->visible = false;
+}
+
+bool head_advance(const struct head *head, struct head_cursor *cursor)
+{
+    while (cursor->next < head->records.end) {
+        const struct record *record = record_at(head, cursor->next);
+        cursor->at = cursor->next;
+        cursor->next += sizeof *record + record->name_length + record->value_length;
+        if (record->visible) {
+            cursor->field = (struct field){{record->id, record_name(record)}, record_value(record), record->hop_by_hop};
+            return true;
+        }
+    }
+    return false;
+}
+
+bool head_advance_to(const struct head *head, struct field_name name, struct head_cursor *cursor)
+{
+    if (!head_has(head, name.id))
+        return false;
+    while (head_advance(head, cursor))
+        if (field_name_equal(cursor->field.name, name))
+            return true;
+    return false;
+}
+
+struct text head_value(const struct head *head, enum field_id id)
+{
+    HEAD_FOR_EACH_OF (each, head, field_name(id))
+        return each.field.value;
+    return TEXT("");
+}
+
+bool head_lists(const struct head *head, enum field_id id, struct text token)
+{
+    HEAD_FOR_EACH_OF (each, head, field_name(id))
+        for (struct text rest = each.field.value; rest.length;)
+            if (text_equal_nocase(text_trim(text_cut(&rest, ',')), token))
+                return true;
+    return false;
+}
+
+bool head_mark_hop_by_hop(struct head *head)
+{
+    size_t options = 0;
+    HEAD_FOR_EACH_OF (connection, head, field_name(FIELD_CONNECTION)) {
+        for (struct text rest = connection.field.value; rest.length;) {
+            if (++options > MOST_CONNECTION_OPTIONS)
+                return false;
+            struct field_name name = field_name_of(text_trim(text_cut(&rest, ',')));
+            HEAD_FOR_EACH_OF (each, head, name)
+                record_at(head, each.at)->hop_by_hop = true;
+        }
+    }
+    return true;
+}
+
+bool method_is_idempotent(struct text method)
+{
+    static const struct text idempotent[] = {
+        TEXT_INIT("GET"),    TEXT_INIT("HEAD"),  TEXT_INIT("OPTIONS"), TEXT_INIT("PUT"),
+        TEXT_INIT("DELETE"), TEXT_INIT("TRACE"), TEXT_INIT("QUERY"),
+    };
+    for (size_t i = 0; i < COUNT_OF(idempotent); i++)
+        if (text_equal(method, idempotent[i]))
+            return true;
+    return false;
+}
+
+bool status_has_body(unsigned status)
+{
+    return status >= 200 && status != 204 && status != 304;
+}
+
+struct text status_phrase(unsigned status)
+{
+    static const struct {
+        unsigned status;
+        struct text phrase;
+    } phrases[] = {
+        {200, TEXT_INIT("OK")},
+        {100, TEXT_INIT("Continue")},
+        {201, TEXT_INIT("Created")},
+        {202, TEXT_INIT("Accepted")},
+        {204, TEXT_INIT("No Content")},
+        {304, TEXT_INIT("Not Modified")},
+        {400, TEXT_INIT("Bad Request")},
+        {404, TEXT_INIT("Not Found")},
+        {405, TEXT_INIT("Method Not Allowed")},
+        {408, TEXT_INIT("Request Timeout")},
+        {409, TEXT_INIT("Conflict")},
+        {410, TEXT_INIT("Gone")},
+        {413, TEXT_INIT("Content Too Large")},
+        {422, TEXT_INIT("Unprocessable Content")},
+        {429, TEXT_INIT("Too Many Requests")},
+        {431, TEXT_INIT("Request Header Fields Too Large")},
+        {500, TEXT_INIT("Internal Server Error")},
+        {502, TEXT_INIT("Bad Gateway")},
+        {503, TEXT_INIT("Service Unavailable")},
+        {504, TEXT_INIT("Gateway Timeout")},
+    };
+    for (size_t i = 0; i < COUNT_OF(phrases); i++)
+        if (phrases[i].status == status)
+            return phrases[i].phrase;
+    return TEXT("");
+}
