@@ -72,7 +72,7 @@ bool address_equal(const struct address *a, const struct address *b)
     return a->any.sa_family == b->any.sa_family && memcmp(&a->any, &b->any, address_size(a)) == 0;
 }
 
-static struct in6_addr as_v6(const struct address *address)
+struct in6_addr address_ip(const struct address *address)
 {
     if (address->any.sa_family == AF_INET6)
         return address->v6.sin6_addr;
@@ -84,7 +84,7 @@ static struct in6_addr as_v6(const struct address *address)
 
 void address_format_ip(const struct address *address, char string[static INET6_ADDRSTRLEN])
 {
-    struct in6_addr ip = as_v6(address);
+    struct in6_addr ip = address_ip(address);
     if (address->any.sa_family == AF_UNIX)
         memcpy(string, "unix", sizeof "unix");
     else if (IN6_IS_ADDR_V4MAPPED(&ip))
@@ -115,13 +115,12 @@ bool cidr_parse(struct text text, struct cidr *cidr)
     uint64_t bits = width;
     if (slash < text.length && (!text_to_number(text_skip(text, slash + 1), &bits) || bits > width))
         return false;
-    *cidr = (struct cidr){as_v6(&address), 128 - width + (unsigned)bits};
+    *cidr = (struct cidr){address_ip(&address), 128 - width + (unsigned)bits};
     return true;
 }
 
-bool cidr_contains(const struct cidr *cidr, const struct address *address)
+bool cidr_contains(const struct cidr *cidr, struct in6_addr ip)
 {
-    struct in6_addr ip = as_v6(address);
     unsigned whole_bytes = cidr->prefix_bits / 8, odd_bits = cidr->prefix_bits % 8;
     if (memcmp(ip.s6_addr, cidr->network.s6_addr, whole_bytes) != 0)
         return false;

@@ -22,6 +22,14 @@ void diagnose(const char *format, ...)
         fputs(line, stderr);
 }
 
+bool diagnostic_is_due(struct instant *next, struct instant now)
+{
+    if (!instant_reached(*next, now))
+        return false;
+    *next = instant_add(now, seconds(10));
+    return true;
+}
+
 void diagnostic_set_sink(diagnostic_sink *sink, void *context)
 {
     current_sink = sink;

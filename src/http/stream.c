@@ -85,6 +85,7 @@ struct head *stream_take_trailers(struct stream *stream)
 
 void stream_begin_tunnel(struct stream *stream)
 {
+    stream->tunnel = true;
     stream->outgoing.ended = false;
     stream->incoming.ended = false;
     wake_wire(stream);

@@ -168,6 +168,8 @@ struct tls_context *tls_context_for_upstream(const struct tls_files *files, stru
     if (!context)
         return NULL;
     SSL_CTX_set_verify(context->sites[0], SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_session_cache_mode(context->sites[0], SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
+    SSL_CTX_sess_set_new_cb(context->sites[0], tls_remember_session);
     if (!files->ca)
         SSL_CTX_set_default_verify_paths(context->sites[0]);
     return context;

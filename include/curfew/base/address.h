@@ -38,6 +38,9 @@ socklen_t address_size(const struct address *address);
 uint16_t address_port(const struct address *address);
 bool address_equal(const struct address *a, const struct address *b);
 
+/* IPv4 is mapped into IPv6, and a peer on a unix socket counts as 127.0.0.1. */
+struct in6_addr address_ip(const struct address *address);
+
 /* "127.0.0.1:80", "[::1]:80" or "unix:/run/a.sock". */
 struct address_string address_format(const struct address *address);
 
@@ -47,5 +50,4 @@ void address_format_ip(const struct address *address, char string[static INET6_A
 /* "10.0.0.0/8", "fd00::/8" or a single address. */
 bool cidr_parse(struct text text, struct cidr *cidr);
 
-/* A peer on a unix socket counts as 127.0.0.1. */
-bool cidr_contains(const struct cidr *cidr, const struct address *address);
+bool cidr_contains(const struct cidr *cidr, struct in6_addr ip);

@@ -2,10 +2,13 @@
 #pragma once
 
 #include "curfew/base/macros.h"
-#include "curfew/base/text.h"
+#include "curfew/base/time.h"
 
 /* Writes "PROGRAM: message\n" to stderr, or to the sink if one is set. */
 void diagnose(const char *format, ...) PRINTF_LIKE(1);
+
+/* Whether it is time for a line that traffic could repeat without end. *next starts at zero. */
+bool diagnostic_is_due(struct instant *next, struct instant now);
 
 typedef void diagnostic_sink(void *context, struct text line);
 

@@ -10,9 +10,9 @@ struct list {
 };
 
 /* The body may remove the current node, and no other. */
-#define LIST_FOR_EACH(node, list)                                                             \
-    for (struct list * (node) = (list)->next, *node##_after = (node)->next; (node) != (list); \
-         (node) = node##_after, node##_after = (node)->next)
+#define LIST_FOR_EACH(each, anchor)                                                        \
+    for (struct list *each = (anchor)->next, *each##_after = each->next; each != (anchor); \
+         each = each##_after, each##_after = each->next)
 
 static inline void list_init(struct list *list)
 {

@@ -42,15 +42,17 @@ struct stream {
 
     const char *fault_detail; /* a static phrase, or NULL */
     enum stream_fault fault;
-    bool sent;   /* some of the request may have reached the peer */
-    bool heard;  /* some of a response has arrived */
-    bool reused; /* the connection had carried an earlier stream */
+    bool sent;       /* some of the request may have reached the peer */
+    bool heard;      /* some of a response has arrived */
+    bool reused;     /* the connection had carried an earlier stream */
+    bool backlogged; /* the wire holds bytes of the request that the peer is not reading */
+    bool tunnel;
 };
 
 /* Who is at the other end of an accepted connection. */
 struct peer {
-    char ip[INET6_ADDRSTRLEN];
-    bool trusted; /* may say who its own client is */
+    struct in6_addr ip;
+    char label[INET6_ADDRSTRLEN];
     bool secure;
 };
 

@@ -1,0 +1,48 @@
+/* The requesting side of HTTP/1 and HTTP/2. A link is a connection to a server, on which streams are opened. */
+#pragma once
+
+#include "curfew/codec/limits.h"
+#include "curfew/http/stream.h"
+#include "curfew/net/transport.h"
+
+struct http2_client;
+
+/* The links to one server. They enter and leave it by themselves, and it must outlive them. */
+struct link_set {
+    struct list available; /* those that can send a request now, the most recently used first */
+    size_t count;
+    struct task *watcher; /* woken when the set empties, and when anything changes while `wanted` */
+    bool wanted;
+    bool closing;
+    struct duration idle_limit;
+    struct head_limits head_limits;
+};
+
+struct link {
+    struct task task;
+    struct list node;
+    struct link_set *set;
+    struct transport *transport;
+    struct stream *(*open)(struct link *link);
+    bool used;
+    bool multiplexed;
+};
+
+void link_set_init(struct link_set *set, struct task *watcher);
+
+/* Links close as soon as they carry no stream. */
+void link_set_close(struct link_set *set);
+
+/* Both become the established transport's owner, and make the link available. */
+void link_start_http1(struct link_set *set, struct transport *transport);
+void link_start_http2(struct link_set *set, struct http2_client *greeted);
+
+/*
+ * Before HTTP/2 is used, the server's SETTINGS must have come: they prove that it speaks HTTP/2 and say how many
+ * streams it takes. *client starts as NULL. Call until it is done, and then start the link or abandon it.
+ */
+enum progress http2_greet(struct http2_client **client, struct transport *transport);
+void http2_abandon_greeting(struct http2_client *client);
+
+/* On an available link. The request head should follow in the same turn. */
+struct stream *link_open(struct link *link, struct task *user);

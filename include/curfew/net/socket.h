@@ -1,0 +1,19 @@
+/* Listening and accepting. Errors are negative errno values. */
+#pragma once
+
+#include "curfew/net/loop.h"
+
+/* A listening descriptor. Fails with EADDRINUSE if anyone else listens there; a dead unix socket is replaced. */
+int socket_listen(const struct address *address);
+
+/* The address that a descriptor is bound to, which tells the port when 0 was asked for. */
+bool socket_local_address(int descriptor, struct address *address);
+
+/* Takes over a connected or listening descriptor. NULL, with the descriptor closed, if it cannot be watched. */
+struct transport *socket_adopt(struct loop *loop, int descriptor, struct task *owner);
+
+/* On an adopted listener: a connected descriptor, or -EAGAIN when nobody is waiting. */
+int socket_accept(struct transport *listener, struct address *peer);
+
+/* Whether an errno means that this machine ran out of something, so that no peer is to blame. */
+bool socket_error_is_local(int error);

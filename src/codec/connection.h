@@ -1,0 +1,32 @@
+/* What every accepted connection has, whichever protocol it turns out to speak. */
+#pragma once
+
+#include "curfew/codec/service.h"
+
+struct connection {
+    struct task task;
+    struct list node;
+    struct service *service;
+    struct transport *transport;
+    struct peer peer;
+    bool wait_on_half_close;
+    bool lingering;
+    struct instant last_active;
+};
+
+/* Continues `from` as `to`, which is woken. `from` is left ready to be freed. */
+void connection_hand_over(struct connection *to, struct connection *from, void (*run)(struct task *));
+
+/* When a connection with nothing to do since last_active should close. */
+struct instant connection_idle_deadline(const struct connection *connection, struct duration limit);
+
+/* When a connection whose output is stuck should be given up. */
+struct instant connection_stall_deadline(struct connection *connection);
+
+/* Closes gently. Call on every wake-up, and end the connection when it returns true. */
+bool connection_linger(struct connection *connection);
+
+void connection_end(struct connection *connection, bool reset);
+
+void http1_serve(struct connection *from);
+void http2_serve(struct connection *from);

@@ -1,0 +1,291 @@
+#include "http1_reader.h"
+
+#include "curfew/http/target.h"
+
+enum {
+    START_LINE_OVERHEAD = sizeof "  HTTP/1.1\r\n\r\n" - 1,
+    FIELD_OVERHEAD = sizeof ": \r\n" - 1,
+    /* A shorter body is copied, so that it does not pin a whole input block. */
+    SHORTEST_HANDED_OVER = 16 << 10,
+    SKIP_BODY = 1, /* to llhttp, from on_headers_complete */
+};
+
+/* One call of http1_read(), as llhttp's callbacks see it. */
+struct pass {
+    struct http1_reader *reader;
+    struct stream *stream;
+    struct head_limits limits;
+    struct text input;
+    size_t body_tail; /* how many bytes at the end of the input are body, to be handed over with their block */
+};
+
+static int refuse(struct pass *pass, enum stream_fault fault, const char *detail)
+{
+    stream_fail(pass->stream, fault, detail);
+    return -1;
+}
+
+static int spend(struct pass *pass, size_t size)
+{
+    if (size > pass->reader->left.size)
+        return refuse(pass, STREAM_HEAD_TOO_LARGE, "it is longer than limits.head");
+    pass->reader->left.size -= size;
+    return 0;
+}
+
+static struct head *open_record(struct http1_reader *reader)
+{
+    if (!reader->head)
+        reader->head = head_new();
+    if (!reader->record_open)
+        head_open_record(reader->head);
+    reader->record_open = true;
+    return reader->head;
+}
+
+static int on_name(llhttp_t *parser, const char *bytes, size_t length)
+{
+    struct pass *pass = parser->data;
+    if (spend(pass, length) < 0)
+        return -1;
+    head_extend_name(open_record(pass->reader), (struct text){bytes, length});
+    return 0;
+}
+
+static int on_value(llhttp_t *parser, const char *bytes, size_t length)
+{
+    struct pass *pass = parser->data;
+    if (spend(pass, length) < 0)
+        return -1;
+    head_extend_value(open_record(pass->reader), (struct text){bytes, length});
+    return 0;
+}
+
+static int close_part(llhttp_t *parser, enum head_part part)
+{
+    struct http1_reader *reader = ((struct pass *)parser->data)->reader;
+    head_close_part(open_record(reader), part);
+    reader->record_open = false;
+    return 0;
+}
+
+static int on_method_complete(llhttp_t *parser)
+{
+    return close_part(parser, HEAD_METHOD);
+}
+
+static int on_target_complete(llhttp_t *parser)
+{
+    return close_part(parser, HEAD_TARGET);
+}
+
+static int on_phrase_complete(llhttp_t *parser)
+{
+    return close_part(parser, HEAD_PHRASE);
+}
+
+static int on_field_complete(llhttp_t *parser)
+{
+    struct pass *pass = parser->data;
+    struct http1_reader *reader = pass->reader;
+    if (reader->left.fields-- == 0)
+        return refuse(pass, STREAM_HEAD_TOO_LARGE, "it has more fields than limits.fields");
+    head_close_field(open_record(reader));
+    reader->record_open = false;
+    return spend(pass, FIELD_OVERHEAD);
+}
+
+static size_t count_fields(const struct head *head, enum field_id id)
+{
+    size_t count = 0;
+    HEAD_FOR_EACH_OF (each, head, field_name(id))
+        count++;
+    return count;
+}
+
+/* Each check returns what is wrong, or NULL. */
+
+static const char *check_framing(const llhttp_t *parser, struct head *head)
+{
+    if (parser->http_major != 1 || parser->http_minor > 1)
+        return "its version is not HTTP/1.0 or HTTP/1.1";
+    head->version = parser->http_minor == 0 ? HTTP_1_0 : HTTP_1_1;
+    if (head_has(head, FIELD_TRANSFER_ENCODING)) {
+        if (head->version == HTTP_1_0)
+            return "HTTP/1.0 has no Transfer-Encoding";
+        if (!(parser->flags & F_CHUNKED) || count_fields(head, FIELD_TRANSFER_ENCODING) > 1 ||
+            !text_equal_nocase(head_value(head, FIELD_TRANSFER_ENCODING), TEXT("chunked")))
+            return "its Transfer-Encoding is not just chunked";
+    }
+    if (head_has(head, FIELD_CONTENT_LENGTH)) {
+        if (!(parser->flags & F_CONTENT_LENGTH) || parser->flags & F_CHUNKED || parser->content_length > INT64_MAX)
+            return "its Content-Length is not usable";
+        head->content_length = (int64_t)parser->content_length;
+    }
+    return head_mark_hop_by_hop(head) ? NULL : "its Connection field lists too many options";
+}
+
+/* In an absolute target the authority overrules Host (RFC 9112, section 3.2.2). */
+static void take_absolute_target(struct head *head)
+{
+    struct text authority, rest;
+    if (!target_split_absolute(head_part(head, HEAD_TARGET), &authority, &rest))
+        return;
+    head_point_part(head, HEAD_AUTHORITY, authority);
+    if (text_starts_with(rest, TEXT("/"))) {
+        head_point_part(head, HEAD_TARGET, rest);
+        return;
+    }
+    struct buffer target = {0};
+    buffer_append(&target, rest.length == 0 && head_is_method(head, TEXT("OPTIONS")) ? TEXT("*") : TEXT("/"));
+    buffer_append(&target, rest);
+    head_set_part(head, HEAD_TARGET, buffer_text(&target));
+    buffer_clear(&target);
+}
+
+static const char *check_request(struct head *head)
+{
+    size_t hosts = count_fields(head, FIELD_HOST);
+    if (hosts > 1 || (hosts == 0 && head->version == HTTP_1_1))
+        return "it needs exactly one Host field";
+    head_point_part(head, HEAD_AUTHORITY, head_value(head, FIELD_HOST));
+    take_absolute_target(head);
+
+    head->accepts_trailers = head_lists(head, FIELD_TE, TEXT("trailers"));
+    head->websocket = head_lists(head, FIELD_UPGRADE, TEXT("websocket")) &&
+                      head_lists(head, FIELD_CONNECTION, TEXT("upgrade")) && head->version == HTTP_1_1 &&
+                      head_is_method(head, TEXT("GET")) && head->content_length <= 0 &&
+                      !head_has(head, FIELD_TRANSFER_ENCODING);
+    return NULL;
+}
+
+static const char *check_response(const llhttp_t *parser, struct head *head)
+{
+    head->status = parser->status_code;
+    head->websocket = head->status == 101 && head_lists(head, FIELD_UPGRADE, TEXT("websocket"));
+    if (head->status < 100)
+        return "its status is under 100";
+    return text_is_field_value(head_part(head, HEAD_PHRASE)) ? NULL : "its status line has a control character";
+}
+
+static int on_head_complete(llhttp_t *parser)
+{
+    struct pass *pass = parser->data;
+    struct http1_reader *reader = pass->reader;
+    struct head *head = reader->head ? reader->head : (reader->head = head_new());
+    bool is_request = parser->type == HTTP_REQUEST;
+    const char *problem = check_framing(parser, head);
+    if (!problem)
+        problem = is_request ? check_request(head) : check_response(parser, head);
+    if (problem)
+        return refuse(pass, STREAM_INVALID, problem);
+
+    bool has_body = is_request || (status_has_body(head->status) && !reader->answers_head_method);
+    bool is_framed = is_request || !has_body || parser->flags & (F_CHUNKED | F_CONTENT_LENGTH);
+    reader->has_head = !head_is_informational(head);
+    reader->ends_at_close = !is_framed;
+    reader->keep_alive = is_framed && !(parser->flags & F_CONNECTION_CLOSE) &&
+                         (head->version == HTTP_1_1 || parser->flags & F_CONNECTION_KEEP_ALIVE);
+    reader->left = pass->limits;
+    reader->head = NULL;
+    flow_put_head(&pass->stream->incoming, head);
+    return has_body ? 0 : SKIP_BODY;
+}
+
+static int on_body(llhttp_t *parser, const char *bytes, size_t length)
+{
+    struct pass *pass = parser->data;
+    struct buffer *body = &pass->stream->incoming.data;
+    size_t input_left = (size_t)(pass->input.data + pass->input.length - bytes);
+    if (buffer_is_empty(body) && length == input_left && length >= SHORTEST_HANDED_OVER) {
+        pass->body_tail = length;
+    } else if (length) {
+        buffer_reserve(body, parser->flags & F_CHUNKED ? input_left : length);
+        buffer_append(body, (struct text){bytes, length});
+    }
+    return 0;
+}
+
+/* Pausing here also keeps llhttp from ever acting on an Upgrade, since the next message starts it afresh. */
+static int on_message_complete(llhttp_t *parser)
+{
+    (void)parser;
+    return HPE_PAUSED;
+}
+
+static const llhttp_settings_t callbacks = {
+    .on_method = on_value,
+    .on_method_complete = on_method_complete,
+    .on_url = on_value,
+    .on_url_complete = on_target_complete,
+    .on_status = on_value,
+    .on_status_complete = on_phrase_complete,
+    .on_header_field = on_name,
+    .on_header_value = on_value,
+    .on_header_value_complete = on_field_complete,
+    .on_headers_complete = on_head_complete,
+    .on_body = on_body,
+    .on_message_complete = on_message_complete,
+};
+
+void http1_reader_start(struct http1_reader *reader, llhttp_type_t type, struct head_limits limits)
+{
+    llhttp_init(&reader->parser, type, &callbacks);
+    reader->left = limits;
+    reader->left.size -= size_min(limits.size, START_LINE_OVERHEAD);
+    reader->has_head = reader->record_open = false;
+}
+
+static llhttp_errno_t parse(struct pass *pass, struct buffer *input)
+{
+    llhttp_t *parser = &pass->reader->parser;
+    pass->input = buffer_text(input);
+    pass->body_tail = 0;
+    parser->data = pass;
+    llhttp_errno_t error = llhttp_execute(parser, pass->input.data, pass->input.length);
+    parser->data = NULL;
+
+    size_t used = error == HPE_PAUSED ? (size_t)(llhttp_get_error_pos(parser) - pass->input.data) : pass->input.length;
+    buffer_consume(input, used - pass->body_tail);
+    if (pass->body_tail)
+        buffer_move(&pass->stream->incoming.data, input, pass->body_tail);
+    return error;
+}
+
+enum http1_result http1_read(struct http1_reader *reader, struct buffer *input, struct stream *stream,
+                             struct head_limits limits)
+{
+    struct pass pass = {.reader = reader, .stream = stream, .limits = limits};
+    llhttp_errno_t error;
+    while ((error = parse(&pass, input)) == HPE_PAUSED && !reader->has_head) {
+        if (++reader->informational_count > MOST_INFORMATIONAL_HEADS) {
+            stream_fail(stream, STREAM_INVALID, "it has too many informational heads");
+            return HTTP1_FAILED;
+        }
+        http1_reader_start(reader, HTTP_RESPONSE, limits);
+    }
+    if (error == HPE_OK)
+        return HTTP1_WANTS_MORE;
+    if (error != HPE_PAUSED) {
+        stream_fail(stream, STREAM_INVALID, llhttp_get_error_reason(&reader->parser));
+        return HTTP1_FAILED;
+    }
+    reader->informational_count = 0;
+    stream->incoming.trailers = reader->head;
+    stream->incoming.ended = true;
+    reader->head = NULL;
+    return HTTP1_COMPLETE;
+}
+
+struct head *http1_reader_salvage(struct http1_reader *reader)
+{
+    struct head *head = reader->head ? reader->head : head_new();
+    reader->head = NULL;
+    return head;
+}
+
+void http1_reader_clear(struct http1_reader *reader)
+{
+    head_free(reader->head);
+    reader->head = NULL;
+}

@@ -1,0 +1,21 @@
+/* Writes a flow as HTTP/1.1. */
+#pragma once
+
+#include "curfew/http/stream.h"
+
+enum http1_framing {
+    FRAMING_UNDECIDED, /* the final head is not written yet */
+    FRAMING_NO_BODY,
+    FRAMING_LENGTH,
+    FRAMING_CHUNKED,
+    FRAMING_UNTIL_CLOSE,
+    FRAMING_FINISHED, /* the whole message is written */
+};
+
+/* `connection` is the value of that field, or empty for none. */
+void http1_write_request_head(struct buffer *out, const struct head *head, enum http1_framing framing);
+void http1_write_response_head(struct buffer *out, const struct head *head, enum http1_framing framing,
+                               struct text connection);
+
+/* Takes what the stream's user has sent, and returns the framing from here on. */
+enum http1_framing http1_write_body(struct buffer *out, struct stream *stream, enum http1_framing framing);
