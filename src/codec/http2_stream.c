@@ -42,13 +42,16 @@ int http2_stream_write_data(nghttp2_session *library, nghttp2_frame *frame, cons
 {
     (void)library, (void)frame;
     struct transport *transport = ((struct http2_session *)session)->transport;
-    struct stream *stream = ((struct http2_stream *)source->ptr)->stream;
+    struct http2_stream *wire = source->ptr;
+    struct stream *stream = wire->stream;
     buffer_reserve(&transport->output, FRAME_HEADER_SIZE + length);
     buffer_append(&transport->output, (struct text){(const char *)frame_header, FRAME_HEADER_SIZE});
     buffer_move(&transport->output, &stream->outgoing.data, length);
     stream->last_moved = task_now(stream->wire);
-    if (flow_has_room(&stream->outgoing) && !stream->outgoing.ended)
+    if (flow_has_room(&stream->outgoing)) {
+        wire->waiting_since = NEVER;
         stream_wake_user(stream);
+    }
     return http2_output_is_full(transport) ? NGHTTP2_ERR_PAUSE : 0;
 }
 
