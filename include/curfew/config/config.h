@@ -6,6 +6,7 @@
 
 #include "curfew/base/address.h"
 #include "curfew/base/time.h"
+#include "curfew/config/source.h"
 #include "curfew/http/deadline_header.h"
 #include "curfew/net/tls_context.h"
 #include "curfew/policy/rules.h"
@@ -85,11 +86,13 @@ struct upstream_config {
     struct text host; /* empty for `preserve` */
     struct header_settings set_headers;
     ARRAY_OF(struct field_name) pass_headers;
-    struct tls_context *tls;     /* set if any server is https */
+    struct tls_files tls_files;
+    struct tls_context *tls;     /* set if any server is https; upstreams with the same files share one */
     struct text tls_server_name; /* empty for each server's own host */
     struct health_config health;
     struct deadline_headers send_headers;
     bool trust_delivery;
+    const struct node *source;
 };
 
 struct substitute_config {
@@ -99,9 +102,18 @@ struct substitute_config {
     struct text body;
 };
 
+struct match_config {
+    ARRAY_OF(struct text) hosts;    /* in lower case, with no port, brackets or final dot; may start with "*." */
+    struct text path;               /* as written */
+    bool exact;                     /* otherwise the path is a prefix */
+    ARRAY_OF(struct text) methods;  /* in upper case */
+    struct header_settings headers; /* sorted by name */
+};
+
 struct route_config {
     struct text name; /* unique */
     size_t index;
+    struct match_config match;
     const struct upstream_config *upstream;
     ARRAY_OF(const struct upstream_config *) fallback;
 
@@ -124,6 +136,7 @@ struct route_config {
     struct hedge_rules hedge;
     struct substitute_config substitute;
     enum priority priority;
+    const struct node *source; /* includes what it takes from `defaults` */
 };
 
 struct tracing_config {
@@ -154,4 +167,8 @@ struct config {
     ARRAY_OF(struct upstream_config) upstreams;
     ARRAY_OF(struct route_config) routes;
     struct route_table *route_table;
+
+    struct text path; /* of the file, as it was given */
+    const struct node *source;
+    struct arena *arena; /* owns everything here */
 };

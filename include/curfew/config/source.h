@@ -1,0 +1,16 @@
+/* Where in its file a setting was written. */
+#pragma once
+
+#include <stdbool.h>
+
+struct node;
+
+/* Both count from 1. */
+struct position {
+    unsigned line, column;
+};
+
+/* The value under a path of keys, such as "retry.attempts". NULL if the file left it to its default. */
+const struct node *source_find(const struct node *source, const char *keys);
+
+struct position source_position(const struct node *source);

@@ -1,0 +1,13 @@
+/* From YAML text to a tree of nodes. */
+#pragma once
+
+#include "arena.h"
+#include "node.h"
+#include "problems.h"
+
+enum {
+    LARGEST_DOCUMENT = 16 << 20,
+};
+
+/* NULL after a problem that leaves nothing to read. Lesser problems leave a rejected node. */
+struct node *document_parse(struct text yaml, struct arena *arena, struct problems *problems);
