@@ -1,0 +1,308 @@
+#include "curfew/policy/admission.h"
+
+#include <limits.h>
+#include <sys/param.h>
+
+enum ticket_state {
+    STATE_IDLE,
+    STATE_WAITING,
+    STATE_SENT,
+    STATE_ANSWERED,
+    STATE_SHED,
+};
+
+/* Stands in for the deadline of a ticket that has none. */
+#define ENDLESS_BUDGET seconds(60)
+
+/* A queue is standing once a ticket has waited this long, or for a quarter of the time that it can spare. */
+#define STANDING_WAIT milliseconds(100)
+
+void admission_init(struct admission *admission, struct concurrency_rules rules)
+{
+    *admission = (struct admission){.rules = rules};
+    limit_init(&admission->limit);
+    for (int rank = 0; rank < ADMISSION_RANKS; rank++)
+        list_init(&admission->waiting[rank]);
+}
+
+void admission_configure(struct admission *admission, struct concurrency_rules rules)
+{
+    admission->rules = rules;
+    if (rules.mode != CONCURRENCY_AUTO)
+        limit_open(&admission->limit);
+}
+
+void admission_lane_init(struct admission_lane *lane)
+{
+    *lane = (struct admission_lane){0};
+}
+
+static unsigned permits(const struct admission *admission)
+{
+    if (admission->rules.mode == CONCURRENCY_FIXED)
+        return admission->rules.limit;
+    return admission->limit.phase == LIMIT_OPEN ? UINT_MAX : (unsigned)(admission->limit.permits + 0.5);
+}
+
+static bool has_free_permit(const struct admission *admission)
+{
+    return admission->in_flight < permits(admission);
+}
+
+static struct duration budget_of(const struct ticket *ticket)
+{
+    struct duration budget = time_until(ticket->useless_at, ticket->since);
+    return duration_is_finite(budget) ? budget : ENDLESS_BUDGET;
+}
+
+/* How long a ticket can wait and still expect an answer in time. */
+static struct duration time_to_spare(const struct ticket *ticket)
+{
+    return duration_subtract(budget_of(ticket), duration_from_seconds(ticket->lane->history.latency * 1.125));
+}
+
+static struct ticket *ticket_at(struct list *link)
+{
+    return CONTAINER_OF(link, struct ticket, link);
+}
+
+static void enqueue(struct admission *admission, struct ticket *ticket)
+{
+    list_push_back(&admission->waiting[2 * ticket->priority + !ticket->repeat], &ticket->link);
+    ticket->state = STATE_WAITING;
+    admission->queued++;
+}
+
+static void dequeue(struct admission *admission, struct ticket *ticket)
+{
+    list_remove(&ticket->link);
+    if (--admission->queued == 0)
+        admission->standing = false;
+}
+
+static void let_go(struct admission *admission, struct ticket *ticket, bool with_permit, struct instant now)
+{
+    admission->in_flight += with_permit;
+    ticket->state = STATE_SENT;
+    ticket->holds_permit = with_permit;
+    ticket->company = admission->in_flight;
+    ticket->since = now;
+}
+
+static struct ticket *shed(struct admission *admission, struct ticket *ticket, enum shed_cause cause)
+{
+    admission->standing = true;
+    admission->shed++;
+    dequeue(admission, ticket);
+    ticket->state = STATE_SHED;
+    ticket->shed_cause = (uint8_t)cause;
+    return ticket;
+}
+
+/* The queue is not empty. */
+static struct ticket *first_in_line(struct admission *admission, struct instant now)
+{
+    struct list *rank = &admission->waiting[ADMISSION_RANKS - 1];
+    while (list_is_empty(rank))
+        rank--;
+
+    struct ticket *oldest = ticket_at(rank->next);
+    struct duration bearable = duration_min(STANDING_WAIT, (struct duration){time_to_spare(oldest).ns / 4});
+    if (duration_less(bearable, time_since(oldest->since, now)))
+        admission->standing = true;
+    return admission->standing ? ticket_at(rank->previous) : oldest;
+}
+
+/* In a standing queue, which is not empty. */
+static struct ticket *last_in_line(struct admission *admission)
+{
+    struct list *rank = admission->waiting;
+    while (list_is_empty(rank))
+        rank++;
+    return ticket_at(rank->next);
+}
+
+/* How long the queue would take to empty if nothing more arrived. */
+static struct duration time_to_clear(const struct admission *admission)
+{
+    if (admission->queued == 0)
+        return (struct duration){0};
+    return duration_from_seconds(admission->holding_time * (admission->queued - 1) / permits(admission));
+}
+
+/* Sheds the last in line as soon as its turn cannot come in time, which leaves its caller time to go elsewhere. */
+static struct ticket *shed_excess(struct admission *admission, struct instant now)
+{
+    struct ticket *last = last_in_line(admission);
+    if (admission->queued > ADMISSION_QUEUE_BOUND)
+        return shed(admission, last, SHED_QUEUE_FULL);
+
+    /* The limit is about to rise, so the pace of the queue says nothing yet. */
+    if (admission->limit.phase == LIMIT_MEASURING)
+        return NULL;
+    struct duration wait = duration_add(time_since(last->since, now), time_to_clear(admission));
+    return duration_less(time_to_spare(last), wait) ? shed(admission, last, SHED_OUTRANKED) : NULL;
+}
+
+static bool is_exempt(struct admission *admission, struct ticket *ticket, struct instant now)
+{
+    return admission->limit.phase != LIMIT_OPEN && !limit_covers(&admission->limit, &ticket->lane->history, now);
+}
+
+enum admission_verdict admission_arrive(struct admission *admission, struct ticket *ticket, struct instant now)
+{
+    ticket->shed_cause = SHED_NONE;
+    ticket->since = now;
+    if (is_exempt(admission, ticket, now)) {
+        let_go(admission, ticket, false, now);
+        return ADMISSION_GO;
+    }
+    if (admission->queued == 0 && has_free_permit(admission)) {
+        let_go(admission, ticket, true, now);
+        return ADMISSION_GO;
+    }
+
+    admission->limit.needed_at = now;
+    if (ticket->observed) {
+        ticket->shed_cause = SHED_AT_LIMIT;
+        let_go(admission, ticket, false, now);
+        return ADMISSION_GO;
+    }
+    enqueue(admission, ticket);
+    return admission_review(admission, ticket, now);
+}
+
+struct ticket *admission_next(struct admission *admission, struct instant now)
+{
+    if (admission->queued == 0)
+        return NULL;
+    if (!has_free_permit(admission))
+        return shed_excess(admission, now);
+
+    struct ticket *ticket = first_in_line(admission, now);
+    if (admission_review(admission, ticket, now) == ADMISSION_WAIT) {
+        dequeue(admission, ticket);
+        let_go(admission, ticket, true, now);
+    }
+    return ticket;
+}
+
+struct instant admission_review_at(const struct admission *admission, const struct ticket *ticket)
+{
+    struct duration wait = time_to_spare(ticket);
+    if (admission->limit.tentative)
+        wait.ns /= 2;
+    return instant_add(ticket->since, wait);
+}
+
+enum admission_verdict admission_review(struct admission *admission, struct ticket *ticket, struct instant now)
+{
+    if (ticket->state != STATE_WAITING || !instant_reached(admission_review_at(admission, ticket), now))
+        return ticket_verdict(ticket);
+    if (!admission->limit.tentative) {
+        shed(admission, ticket, SHED_TOO_LATE);
+        return ADMISSION_SHED;
+    }
+
+    /* A mere suspicion is not worth a request. */
+    dequeue(admission, ticket);
+    let_go(admission, ticket, true, now);
+    return ADMISSION_GO;
+}
+
+static void release_permit(struct admission *admission, struct ticket *ticket, struct instant now)
+{
+    if (!ticket->holds_permit)
+        return;
+    ticket->holds_permit = false;
+    admission->in_flight--;
+
+    /* One stream that ends after an hour must not make the whole queue look hopeless. */
+    double held = duration_to_seconds(time_since(ticket->since, now));
+    held = MIN(held, 4 * admission->holding_time + 0.01);
+    admission->holding_time += (held - admission->holding_time) / 16;
+}
+
+static void record(struct admission *admission, const struct ticket *ticket, enum sample_kind kind, struct instant now)
+{
+    struct limit_sample sample = {
+        .kind = kind,
+        .sent_at = ticket->since,
+        .elapsed = duration_to_seconds(time_since(ticket->since, now)),
+        .budget = duration_to_seconds(budget_of(ticket)),
+        .company = ticket->company,
+    };
+    limit_record(&admission->limit, &ticket->lane->history, &sample, admission->in_flight, now);
+    if (admission->rules.mode != CONCURRENCY_AUTO)
+        limit_open(&admission->limit);
+}
+
+void admission_answered(struct admission *admission, struct ticket *ticket, struct instant now)
+{
+    if (ticket->state != STATE_SENT)
+        return;
+    ticket->state = STATE_ANSWERED;
+    record(admission, ticket, SAMPLE_ANSWERED, now);
+    if (admission->rules.mode == CONCURRENCY_AUTO)
+        release_permit(admission, ticket, now);
+}
+
+void admission_leave(struct admission *admission, struct ticket *ticket, enum ticket_outcome outcome,
+                     struct instant now)
+{
+    if (ticket->state == STATE_WAITING)
+        dequeue(admission, ticket);
+    else if (ticket->state == STATE_SENT && outcome == TICKET_ANSWERED)
+        record(admission, ticket, SAMPLE_ANSWERED, now);
+    else if (ticket->state == STATE_SENT && outcome == TICKET_MISSED)
+        record(admission, ticket, SAMPLE_MISSED, now);
+    else if (ticket->state == STATE_SENT && outcome == TICKET_ABANDONED)
+        record(admission, ticket, SAMPLE_ABANDONED, now);
+    release_permit(admission, ticket, now);
+    ticket->state = STATE_IDLE;
+}
+
+enum admission_verdict ticket_verdict(const struct ticket *ticket)
+{
+    if (ticket->state == STATE_WAITING)
+        return ADMISSION_WAIT;
+    return ticket->state == STATE_SHED ? ADMISSION_SHED : ADMISSION_GO;
+}
+
+const char *ticket_shed_phrase(const struct ticket *ticket)
+{
+    static const char *const phrases[] = {
+        [SHED_NONE] = NULL,
+        [SHED_TOO_LATE] = "too little time was left for the upstream to answer",
+        [SHED_OUTRANKED] = "more requests were ahead than the upstream could answer in time",
+        [SHED_QUEUE_FULL] = "the queue was full",
+        [SHED_AT_LIMIT] = "the upstream was at its concurrency limit",
+    };
+    return phrases[ticket->shed_cause];
+}
+
+bool admission_is_limiting(const struct admission *admission)
+{
+    return admission->limit.phase != LIMIT_OPEN || !has_free_permit(admission);
+}
+
+struct admission_status admission_status(const struct admission *admission)
+{
+    const struct limit *limit = &admission->limit;
+    return (struct admission_status){
+        .limiting = admission_is_limiting(admission),
+        .limit = permits(admission) == UINT_MAX ? 0 : permits(admission),
+        .in_flight = admission->in_flight,
+        .queued = admission->queued,
+        .shed = admission->shed,
+        .cause = limit->onset.cause,
+        .in_flight_at_onset = limit->onset.in_flight,
+        .latency_at_onset = duration_from_seconds(limit->onset.latency),
+        .unloaded_latency = duration_from_seconds(limit->base),
+    };
+}
+
+struct duration admission_retry_after(const struct admission *admission)
+{
+    return seconds(1 + MIN(time_to_clear(admission).ns / NS_PER_SECOND, 29));
+}
