@@ -8,7 +8,7 @@ import time
 
 from .ports import authority, bound_socket
 from .waiting import PATIENCE, wait_until
-from .wire import Ended, Fields, Wire, as_bytes
+from .wire import CHUNKED, LAST_CHUNK, Ended, Fields, Wire, as_bytes, chunk
 
 REQUEST_LINE = re.compile(r"(\S+) (\S+) HTTP/(1\.[01])")
 
@@ -99,6 +99,18 @@ def raw(data, then=None):
         request.send(data)
         if then:
             then(request)
+    return handler
+
+
+def stream(pieces, every=0, then=None):
+    """A chunked 200 with a pause after each piece. It ends with the last chunk, or goes on with another handler."""
+    def handler(request):
+        request.read_body()
+        request.respond(200, b"", CHUNKED)
+        for piece in pieces:
+            request.send(chunk(piece))
+            request.pause(every)
+        (then or raw(LAST_CHUNK))(request)
     return handler
 
 

@@ -7,6 +7,7 @@ import ssl
 import struct
 import time
 
+CHUNKED = {"Transfer-Encoding": "chunked"}
 LAST_CHUNK = b"0\r\n\r\n"
 FIELD_LINE = re.compile(r"([!#$%&'*+.^_`|~0-9A-Za-z-]+):[ \t]*([^\r\n\0]*?)[ \t]*")
 
