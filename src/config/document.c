@@ -71,10 +71,39 @@ static const char *syntax_advice(const struct parser *parser)
     return "";
 }
 
+/* What comes along when text is pasted from a web page. libyaml would blame a later line, or a tab. */
+static bool report_pasted_text(struct parser *parser)
+{
+    static const struct {
+        struct text bytes;
+        size_t offset;
+        const char *cause;
+    } signs[] = {
+        {TEXT_INIT("```"), 0, "remove the ``` lines, which belong to Markdown"},
+        {TEXT_INIT(":\u00a0"), 1, "this is a no-break space (U+00A0); type a plain space"},
+    };
+    struct text rest = parser->input;
+    for (size_t number = 0; rest.length && number <= parser->yaml.problem_mark.line; number++) {
+        struct text line = text_cut(&rest, '\n');
+        line = text_cut(&line, '#');
+        for (size_t i = 0; i < COUNT_OF(signs); i++) {
+            const char *found = memmem(line.data, line.length, signs[i].bytes.data, signs[i].bytes.length);
+            if (found) {
+                size_t offset = (size_t)(found - parser->input.data) + signs[i].offset;
+                problems_add(parser->problems, position_of_offset(parser, offset), "invalid YAML: %s", signs[i].cause);
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 static void report_syntax(struct parser *parser)
 {
     const yaml_parser_t *yaml = &parser->yaml;
     require_memory(yaml->error == YAML_MEMORY_ERROR ? NULL : parser);
+    if (report_pasted_text(parser))
+        return;
     if (yaml->error == YAML_READER_ERROR)
         problems_add(parser->problems, position_of_offset(parser, yaml->problem_offset),
                      "not UTF-8 text (%s); save the file as UTF-8", yaml->problem);

@@ -34,6 +34,12 @@ bool host_is_valid(struct text host)
     return !is_numeric;
 }
 
+bool host_and_port_split(struct text authority, struct text *host, struct text *port)
+{
+    return authority_split(authority, host, port) && host_is_valid(*host) &&
+           text_starts_with(authority, TEXT("[")) == (text_find(*host, ':') < host->length);
+}
+
 bool text_is_request_target(struct text text)
 {
     return text_starts_with(text, TEXT("/")) && text_is_made_of(text, "/?-._~%!$&'()*+,;=:@[]");
@@ -112,12 +118,12 @@ static bool read_url(struct reader *reader, const struct value_type *type, struc
 
     struct text authority = text_first(*rest, strcspn(rest->data, "/?#")), host, digits;
     *rest = text_skip(*rest, authority.length);
-    if (!authority_split(authority, &host, &digits) || !host_is_valid(host))
+    if (!host_and_port_split(authority, &host, &digits))
         return reject(reader, node, "%s is not a host name or an IP address, with an optional port",
                       quote(authority).string);
-    if (authority.data[authority.length - 1] == ':' || digits.length)
-        if (!read_port(reader, node, digits, &location->port))
-            return false;
+    bool has_port = digits.length || authority.data[authority.length - 1] == ':';
+    if (has_port && !read_port(reader, node, digits, &location->port))
+        return false;
     location->host = arena_text(reader->arena, host);
     location->authority = arena_text(reader->arena, authority);
     location->needs_lookup = !address_from_ip(host, location->port, &location->address);

@@ -13,5 +13,8 @@ extern const struct value_type address_ranges_type;
 /* A DNS name or an IP address, with no brackets or port. */
 bool host_is_valid(struct text host);
 
+/* The same with an optional port, and with brackets around an IPv6 address. */
+bool host_and_port_split(struct text authority, struct text *host, struct text *port);
+
 /* What can follow the host in a request line. */
 bool text_is_request_target(struct text text);

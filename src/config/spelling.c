@@ -4,6 +4,7 @@
 
 enum {
     LONGEST_COMPARED = 64,
+    STEM_LENGTH = 4,
 };
 
 /* Insertions, deletions, substitutions and swaps of neighbours, ignoring case. */
@@ -25,6 +26,13 @@ static size_t edit_distance(struct text a, struct text b)
     return table[a.length][b.length];
 }
 
+/* As "retries" and "retry" do, or "cert" and "certificate". */
+static bool share_stem(struct text a, struct text b)
+{
+    size_t length = size_min(STEM_LENGTH, size_min(a.length, b.length));
+    return length >= STEM_LENGTH - 1 && text_starts_with_nocase(a, text_first(b, length));
+}
+
 void spelling_consider(struct spelling *spelling, struct text candidate)
 {
     struct text written = spelling->written;
@@ -32,9 +40,7 @@ void spelling_consider(struct spelling *spelling, struct text candidate)
     if (longer > LONGEST_COMPARED || written.length == 0)
         return;
     size_t distance = edit_distance(written, candidate);
-    bool is_extension = size_min(written.length, candidate.length) >= 3 &&
-                        (text_starts_with_nocase(candidate, written) || text_starts_with_nocase(written, candidate));
-    bool is_near = distance <= (longer + 1) / 3 || is_extension;
+    bool is_near = distance <= (longer + 1) / 3 || share_stem(written, candidate);
     if (is_near && (spelling->nearest.length == 0 || distance < spelling->distance)) {
         spelling->nearest = candidate;
         spelling->distance = distance;

@@ -52,8 +52,7 @@ static bool read_host(struct reader *reader, const struct value_type *type, stru
 {
     struct text host, port;
     *(struct text *)target = node->text;
-    return (authority_split(node->text, &host, &port) && host_is_valid(host)) ||
-           reject_as_unexpected(reader, type, node);
+    return host_and_port_split(node->text, &host, &port) || reject_as_unexpected(reader, type, node);
 }
 
 static const struct value_type host_type = {

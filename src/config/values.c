@@ -150,7 +150,8 @@ const struct value_type text_type = {.description = "text in quotes", .read = re
 
 const struct value_type label_type = {.description = "one line of 1 to 255 bytes", .read = read_label};
 
-const struct value_type token_type = {.description = "a name of letters, digits, dots and dashes", .read = read_token};
+const struct value_type token_type = {.description = "a name of ASCII letters, digits, dots and dashes",
+                                      .read = read_token};
 
 const struct value_type file_type = {.description = "the path of a file", .read = read_file_path};
 
