@@ -23,6 +23,10 @@ target_include_directories(curfew_core PUBLIC include)
 target_compile_definitions(curfew_core PUBLIC _GNU_SOURCE CURFEW_VERSION="${PROJECT_VERSION}")
 target_link_libraries(curfew_core PUBLIC PkgConfig::libraries llhttp Threads::Threads m)
 
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(curfew ${cli_sources})
+target_link_libraries(curfew PRIVATE curfew_core)
+
 if(CURFEW_TESTS)
     enable_testing()
     add_subdirectory(tests)

@@ -1,7 +1,7 @@
 #include "connection.h"
 
 /* A busy client's next request may be on its way, and closing under it would lose that request. */
-#define IDLE_WHILE_DRAINING milliseconds(500)
+#define IDLE_WHILE_LEAVING milliseconds(500)
 #define LINGER_LIMIT seconds(5)
 
 void service_init(struct service *service, struct scheduler *scheduler)
@@ -40,8 +40,8 @@ void connection_hand_over(struct connection *to, struct connection *from, void (
 
 struct instant connection_idle_deadline(const struct connection *connection, struct duration limit)
 {
-    if (connection->service->state != SERVICE_OPEN)
-        limit = duration_min(limit, IDLE_WHILE_DRAINING);
+    if (connection_is_leaving(connection))
+        limit = duration_min(limit, IDLE_WHILE_LEAVING);
     return instant_add(connection->last_active, limit);
 }
 

@@ -17,6 +17,11 @@ struct connection {
 /* Continues `from` as `to`, which is woken. `from` is left ready to be freed. */
 void connection_hand_over(struct connection *to, struct connection *from, void (*run)(struct task *));
 
+static inline bool connection_is_leaving(const struct connection *connection)
+{
+    return connection->service->state != SERVICE_OPEN || connection->peer.surplus;
+}
+
 /* When a connection with nothing to do since last_active should close. */
 struct instant connection_idle_deadline(const struct connection *connection, struct duration limit);
 

@@ -109,6 +109,7 @@ void service_adopt(struct service *service, struct transport *transport, const s
     tls_context_retain(entrance->tls);
     connection->service = service;
     connection->transport = transport;
+    connection->peer.surplus = entrance->surplus;
     connection->wait_on_half_close = entrance->wait_on_half_close;
     connection->last_active = scheduler_read_clock(service->scheduler);
     list_push_back(&service->connections, &connection->node);

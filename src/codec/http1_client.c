@@ -3,7 +3,7 @@
 #include "http1_reader.h"
 #include "http1_tunnel.h"
 #include "http1_writer.h"
-#include "link_internal.h"
+#include "link.h"
 
 enum {
     /* Past this, part of a request may still sit in the kernel, where a FIN would have to wait behind it. */
@@ -70,7 +70,6 @@ static void send_request(struct http1_client *client)
 {
     struct transport *transport = client->link.transport;
     struct stream *stream = client->stream;
-    bool was_blocked = !transport_is_flushed(transport);
     bool progressed = transport_flush(transport);
     if (transport_is_flushed(transport) && client->framing != FRAMING_FINISHED) {
         write_head(client);
@@ -82,8 +81,8 @@ static void send_request(struct http1_client *client)
     if (progressed)
         stream->last_moved = task_now(&client->link.task);
     stream->backlogged = !transport_is_flushed(transport);
-    if (was_blocked && !stream->backlogged)
-        stream_wake_user(stream);
+    if (client->framing == FRAMING_FINISHED && !stream->backlogged)
+        stream->all_sent = instant_min(stream->all_sent, task_now(&client->link.task));
 }
 
 static const struct head *newest_head(const struct flow *flow)
@@ -210,11 +209,13 @@ static void run(struct task *task)
         close_link(client);
 }
 
-void link_start_http1(struct link_set *set, struct transport *transport)
+struct link *link_start_http1(struct link_set *set, struct transport *transport)
 {
     struct http1_client *client = MEMORY_NEW(struct http1_client);
     link_join(&client->link, set, transport, run);
     client->link.open = open_stream;
     client->idle_since = task_now(&client->link.task);
+    set->streams_per_link = 1;
     link_set_available(&client->link, true);
+    return &client->link;
 }

@@ -143,7 +143,7 @@ static void write_final_head(struct http1_server *server, const struct head *hea
     server->framing = choose_framing(server, head);
     server->ends_at_close = server->framing == FRAMING_UNTIL_CLOSE;
     server->will_close = !server->reader.keep_alive || !stream->incoming.ended || stream->fault ||
-                         server->ends_at_close || connection->service->state != SERVICE_OPEN;
+                         server->ends_at_close || connection_is_leaving(connection);
     if (server->ends_at_close)
         transport_reset_on_close(connection->transport, true);
     struct text option = server->will_close ? TEXT("close") : server->is_http_1_0 ? TEXT("keep-alive") : TEXT("");
@@ -178,8 +178,9 @@ static void send_response(struct http1_server *server)
 static enum next finish_response(struct http1_server *server)
 {
     struct transport *transport = server->connection.transport;
-    bool client_said_all = server->stream->incoming.ended && !server->reader.keep_alive && !transport->readable &&
-                           buffer_is_empty(&transport->input);
+    bool expects_no_more = !server->reader.keep_alive || server->connection.peer.surplus;
+    bool client_said_all =
+        server->stream->incoming.ended && expects_no_more && !transport->readable && buffer_is_empty(&transport->input);
     stream_release(server->stream);
     server->stream = NULL;
     if (server->ends_at_close)

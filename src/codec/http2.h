@@ -24,9 +24,8 @@ struct http2_stream {
     uint8_t informational_count;
     bool has_head;     /* the final one has been received */
     bool sending_body; /* nghttp2 is asking for data */
-    bool end_sent;
-    bool bodiless; /* the response can have no body */
-    bool parting;  /* the user has gone, and what it left has had a turn to go out */
+    bool bodiless;     /* the response can have no body */
+    bool parting;      /* the user has gone, and what it left has had a turn to go out */
     bool reset;
 };
 

@@ -1,7 +1,7 @@
 /* A link that speaks HTTP/2: many streams at a time, each cancelled by itself. */
 #include "curfew/base/memory.h"
 #include "http2.h"
-#include "link_internal.h"
+#include "link.h"
 
 enum {
     /* Servers take about 1,000 resets for an attack, and the streams still open may add to the count. */
@@ -112,12 +112,16 @@ static bool is_in_doubt(const struct http2_client *client)
     return instant_reached(instant_add(client->ping_sent, PING_DOUBT), task_now(&client->link.task));
 }
 
+static unsigned stream_limit(const struct http2_client *client)
+{
+    return size_min(MOST_STREAMS, nghttp2_session_get_remote_settings(client->session.library,
+                                                                      NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS));
+}
+
 /* A request that had to wait, for a stream or for the socket, would go out with a stale deadline. */
 static bool can_send_at_once(const struct http2_client *client)
 {
-    uint32_t allowed =
-        nghttp2_session_get_remote_settings(client->session.library, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
-    return !client->retired && !is_in_doubt(client) && client->session.stream_count < size_min(allowed, MOST_STREAMS) &&
+    return !client->retired && !is_in_doubt(client) && client->session.stream_count < stream_limit(client) &&
            transport_is_flushed(client->link.transport);
 }
 
@@ -186,8 +190,7 @@ enum progress http2_greet(struct http2_client **client, struct transport *transp
     http2_session_receive(session);
     if (has_failed(*client))
         return PROGRESS_FAILED;
-    uint32_t streams = nghttp2_session_get_remote_settings(session->library, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
-    return (*client)->greeted && streams > 0 ? PROGRESS_DONE : PROGRESS_PENDING;
+    return (*client)->greeted && stream_limit(*client) > 0 ? PROGRESS_DONE : PROGRESS_PENDING;
 }
 
 void http2_abandon_greeting(struct http2_client *client)
@@ -196,13 +199,14 @@ void http2_abandon_greeting(struct http2_client *client)
     MEMORY_DELETE(client);
 }
 
-void link_start_http2(struct link_set *set, struct http2_client *client)
+struct link *link_start_http2(struct link_set *set, struct http2_client *client)
 {
     link_join(&client->link, set, client->session.transport, run);
     client->link.open = open_stream;
-    client->link.multiplexed = true;
     client->session.head_limits = set->head_limits;
     client->idle_since = client->ping_sent = NEVER;
     client->may_ping = true;
+    set->streams_per_link = stream_limit(client);
     link_set_available(&client->link, true);
+    return &client->link;
 }

@@ -164,7 +164,7 @@ static struct instant consider_departing(struct http2_server *server)
     struct instant idle = instant_add(server->idle_since, server->greeted ? limits->client_idle : limits->head_timeout);
     if (server->too_many_resets && server->departure != GOAWAY_SENT)
         send_goaway(server);
-    if (server->departure != STAYING || connection->service->state != SERVICE_OPEN || instant_reached(idle, now))
+    if (server->departure != STAYING || connection_is_leaving(connection) || instant_reached(idle, now))
         return depart_gently(server, now);
     return idle;
 }

@@ -1,7 +1,7 @@
 /* Feeds nghttp2 from a transport and back, and records what its callbacks report. */
 #include "curfew/base/memory.h"
 #include "http2.h"
-#include "link_internal.h"
+#include "link.h"
 
 enum {
     /* What a peer can make one stream hold. The connection's window is returned at once, so it bounds nothing. */
@@ -122,7 +122,7 @@ static int on_frame_sent(nghttp2_session *library, const nghttp2_frame *frame, v
     (void)session;
     struct http2_stream *stream = ends_stream(frame) ? stream_of(library, frame->hd.stream_id) : NULL;
     if (stream) {
-        stream->end_sent = true;
+        stream->stream->all_sent = task_now(&stream->task);
         if (stream->session->role->is_server)
             task_wake(&stream->task);
     }

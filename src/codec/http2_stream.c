@@ -107,7 +107,7 @@ static void abandon_request(struct http2_stream *stream)
 
 static void leave_response(struct http2_stream *stream)
 {
-    if (stream->end_sent) {
+    if (stream->stream->all_sent.ns != NEVER.ns) {
         /* The response is whole, and this asks the client to stop its upload (RFC 9113, section 8.1). */
         http2_stream_reset(stream, NGHTTP2_NO_ERROR);
     } else if (stream->stream->outgoing.ended) {

@@ -1,5 +1,5 @@
+#include "link.h"
 #include "curfew/net/tls.h"
-#include "link_internal.h"
 
 void link_set_init(struct link_set *set, struct task *watcher)
 {
@@ -40,8 +40,7 @@ struct stream *link_open(struct link *link, struct task *user)
 {
     struct stream *stream = link->open(link);
     stream->user = user;
-    stream->reused = link->used;
-    link->used = true;
+    stream->reused = link->seasoned;
     return stream;
 }
 

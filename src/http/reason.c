@@ -17,7 +17,7 @@ static const struct reason_info reasons[REASON_COUNT] = {
     [REASON_CLIENT_TOO_SLOW] = {TEXT_INIT("client_too_slow"), 408, GRPC_DEADLINE_EXCEEDED, "http_request_error",
                                 "Time ran out while waiting for the rest of the request"},
     [REASON_OVERLOADED] = {TEXT_INIT("overloaded"), 503, GRPC_UNAVAILABLE, "connection_limit_reached",
-                           "The upstream cannot take this request in time"},
+                           "There is no room for this request now"},
     [REASON_NO_SERVER] = {TEXT_INIT("no_server"), 503, GRPC_UNAVAILABLE, "destination_unavailable",
                           "No server of the upstream is healthy"},
     [REASON_DNS_FAILED] = {TEXT_INIT("dns_failed"), 502, GRPC_UNAVAILABLE, "dns_error",

@@ -151,16 +151,19 @@ void rpc_append_percent_encoded(struct buffer *out, struct text text)
     }
 }
 
-const char *rpc_connect_code(enum grpc_code code)
+struct connect_error rpc_connect_error(enum grpc_code code)
 {
-    static const char *const names[] = {
-        [GRPC_OK] = "ok",
-        [GRPC_CANCELLED] = "canceled",
-        [GRPC_DEADLINE_EXCEEDED] = "deadline_exceeded",
-        [GRPC_RESOURCE_EXHAUSTED] = "resource_exhausted",
-        [GRPC_UNIMPLEMENTED] = "unimplemented",
-        [GRPC_INTERNAL] = "internal",
-        [GRPC_UNAVAILABLE] = "unavailable",
-    };
-    return names[code];
+    switch (code) {
+    case GRPC_DEADLINE_EXCEEDED:
+        return (struct connect_error){"deadline_exceeded", 504};
+    case GRPC_RESOURCE_EXHAUSTED:
+        return (struct connect_error){"resource_exhausted", 429};
+    case GRPC_UNIMPLEMENTED:
+        return (struct connect_error){"unimplemented", 501};
+    case GRPC_INTERNAL:
+        /* What gRPC has us call internal is always a malformed request, for which Connect has a better word. */
+        return (struct connect_error){"invalid_argument", 400};
+    default:
+        return (struct connect_error){"unavailable", 503};
+    }
 }

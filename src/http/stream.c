@@ -7,6 +7,7 @@ struct stream *stream_new(struct task *wire)
     struct stream *stream = MEMORY_NEW(struct stream);
     stream->wire = wire;
     stream->last_moved = task_now(wire);
+    stream->all_sent = NEVER;
     return stream;
 }
 

@@ -243,6 +243,14 @@ int socket_listen(const struct address *address)
     return descriptor;
 }
 
+bool socket_inherit(int descriptor, struct address *address)
+{
+    int listening = 0;
+    getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listening, &(socklen_t){sizeof listening});
+    enable(descriptor, IPPROTO_TCP, TCP_NODELAY);
+    return listening && socket_local_address(descriptor, address);
+}
+
 bool socket_local_address(int descriptor, struct address *address)
 {
     memset(address, 0, sizeof *address);

@@ -54,5 +54,6 @@ struct duration hedge_delay(const struct hedge_rules *rules, const struct hedge_
 {
     if (rules->mode == HEDGE_FIXED)
         return rules->delay;
-    return rules->mode == HEDGE_AUTO && estimate->high_percentile.ns ? estimate->high_percentile : FOREVER;
+    bool has_estimate = rules->mode == HEDGE_AUTO && estimate && estimate->high_percentile.ns;
+    return has_estimate ? estimate->high_percentile : FOREVER;
 }

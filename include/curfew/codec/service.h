@@ -42,6 +42,7 @@ struct entrance {
     struct tls_context *tls; /* NULL in the clear; retained by service_adopt() */
     bool proxy_protocol;     /* a PROXY header comes first */
     bool wait_on_half_close;
+    bool surplus; /* see struct peer; it is closed as soon as it has had an answer */
 };
 
 void service_init(struct service *service, struct scheduler *scheduler);

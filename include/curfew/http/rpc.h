@@ -42,4 +42,9 @@ void rpc_append_closing_message(struct buffer *out, enum rpc_protocol protocol, 
 /* Appends text as a grpc-message value. */
 void rpc_append_percent_encoded(struct buffer *out, struct text text);
 
-const char *rpc_connect_code(enum grpc_code code);
+struct connect_error {
+    const char *code;
+    unsigned status; /* for a unary call */
+};
+
+struct connect_error rpc_connect_error(enum grpc_code code);

@@ -39,6 +39,7 @@ struct stream {
     /* When a byte last left for the peer, as far as the kernel knows. Changes nothing. */
     struct instant (*last_sent)(const struct task *wire);
     struct instant last_moved; /* when the wire last read or wrote for this stream */
+    struct instant all_sent;   /* when the last outgoing byte left, or NEVER. Setting it wakes nobody. */
 
     const char *fault_detail; /* a static phrase, or NULL */
     enum stream_fault fault;
@@ -54,6 +55,7 @@ struct peer {
     struct in6_addr ip;
     char label[INET6_ADDRSTRLEN];
     bool secure;
+    bool surplus; /* past the limit on connections: let in only to be told so */
 };
 
 /* What a server's codec knows about a request besides its head. */

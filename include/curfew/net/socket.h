@@ -6,6 +6,9 @@
 /* A listening descriptor. Fails with EADDRINUSE if anyone else listens there; a dead unix socket is replaced. */
 int socket_listen(const struct address *address);
 
+/* Readies a listening descriptor that another program made, and gives its address. False if it is no such thing. */
+bool socket_inherit(int descriptor, struct address *address);
+
 /* The address that a descriptor is bound to, which tells the port when 0 was asked for. */
 bool socket_local_address(int descriptor, struct address *address);
 

@@ -18,5 +18,5 @@ struct hedge_estimate {
 /* An attempt that was cancelled counts with the time that it had run. */
 void hedge_estimate_add(struct hedge_estimate *estimate, struct duration latency);
 
-/* FOREVER for no hedge. The estimate is needed only for `auto`. */
+/* FOREVER for no hedge. The estimate may be NULL. */
 struct duration hedge_delay(const struct hedge_rules *rules, const struct hedge_estimate *estimate);

@@ -11,7 +11,8 @@ struct http2_client;
 struct link_set {
     struct list available; /* those that can send a request now, the most recently used first */
     size_t count;
-    struct task *watcher; /* woken when the set empties, and when anything changes while `wanted` */
+    unsigned streams_per_link; /* as the latest link found */
+    struct task *watcher;      /* woken when the set empties, and when anything changes while `wanted` */
     bool wanted;
     bool closing;
     struct duration idle_limit;
@@ -24,8 +25,7 @@ struct link {
     struct link_set *set;
     struct transport *transport;
     struct stream *(*open)(struct link *link);
-    bool used;
-    bool multiplexed;
+    bool seasoned; /* it has been kept, so the server may be about to close it */
 };
 
 void link_set_init(struct link_set *set, struct task *watcher);
@@ -33,9 +33,9 @@ void link_set_init(struct link_set *set, struct task *watcher);
 /* Links close as soon as they carry no stream. */
 void link_set_close(struct link_set *set);
 
-/* Both become the established transport's owner, and make the link available. */
-void link_start_http1(struct link_set *set, struct transport *transport);
-void link_start_http2(struct link_set *set, struct http2_client *greeted);
+/* Both become the established transport's owner. The link starts out available. */
+struct link *link_start_http1(struct link_set *set, struct transport *transport);
+struct link *link_start_http2(struct link_set *set, struct http2_client *greeted);
 
 /*
  * Before HTTP/2 is used, the server's SETTINGS must have come: they prove that it speaks HTTP/2 and say how many
@@ -46,3 +46,12 @@ void http2_abandon_greeting(struct http2_client *client);
 
 /* On an available link. The request head should follow in the same turn. */
 struct stream *link_open(struct link *link, struct task *user);
+
+/* What the two kinds of link share. */
+
+void link_join(struct link *link, struct link_set *set, struct transport *transport, void (*run)(struct task *));
+void link_set_available(struct link *link, bool available);
+void link_leave(struct link *link, bool reset);
+
+/* Tells a stream why its connection's input ended. */
+void link_fail_stream(const struct transport *transport, struct stream *stream);

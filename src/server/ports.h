@@ -1,0 +1,22 @@
+/* The listening sockets. They belong to the process, not to a generation, so a reload refuses no connection. */
+#pragma once
+
+#include "curfew/base/buffer.h"
+#include "curfew/base/list.h"
+#include "curfew/config/config.h"
+
+struct ports {
+    struct list all;
+};
+
+/* Starts with those that a service manager handed over. */
+void ports_init(struct ports *ports);
+
+/* Opens what the configuration needs and is not open yet. On failure it appends the cause to *error. */
+bool ports_open(struct ports *ports, const struct config *config, struct buffer *error);
+
+/* Closes what the configuration does not need; everything, for NULL. */
+void ports_close_unused(struct ports *ports, const struct config *config);
+
+/* For an address that has been opened. The descriptor stays the port's. */
+int ports_descriptor(const struct ports *ports, const struct address *address);
