@@ -122,6 +122,9 @@ bool cidr_parse(struct text text, struct cidr *cidr)
 bool cidr_contains(const struct cidr *cidr, struct in6_addr ip)
 {
     unsigned whole_bytes = cidr->prefix_bits / 8, odd_bits = cidr->prefix_bits % 8;
+    /* ::/0 means all of IPv6, and must not take in IPv4 by the way it is stored here. */
+    if (IN6_IS_ADDR_V4MAPPED(&ip) && whole_bytes < MAPPED_V4_OFFSET)
+        return false;
     if (memcmp(ip.s6_addr, cidr->network.s6_addr, whole_bytes) != 0)
         return false;
     return odd_bits == 0 || (ip.s6_addr[whole_bytes] ^ cidr->network.s6_addr[whole_bytes]) >> (8 - odd_bits) == 0;

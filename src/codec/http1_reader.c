@@ -148,6 +148,8 @@ static const char *check_request(struct head *head)
     size_t hosts = count_fields(head, FIELD_HOST);
     if (hosts > 1 || (hosts == 0 && head->version == HTTP_1_1))
         return "it needs exactly one Host field";
+    if (!authority_is_valid(head_value(head, FIELD_HOST)))
+        return "its Host field is malformed";
     head_point_part(head, HEAD_AUTHORITY, head_value(head, FIELD_HOST));
     take_absolute_target(head);
 

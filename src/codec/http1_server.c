@@ -87,28 +87,39 @@ static bool request_is_unwanted(const struct http1_server *server)
     return stream && server->accepted && !stream->incoming.ended && (stream->fault || !stream->user);
 }
 
+static void use_input(struct http1_server *server)
+{
+    struct buffer *input = &server->connection.transport->input;
+    if (!server->stream)
+        skip_empty_lines(input);
+    if (buffer_is_empty(input))
+        return;
+    if (!server->stream)
+        begin_request(server);
+    if (!server->stream->incoming.ended)
+        parse_input(server);
+    buffer_shrink(input);
+}
+
+static bool has_room(const struct http1_server *server)
+{
+    return !server->stream || (flow_has_room(&server->stream->incoming) && !server->stream->fault);
+}
+
 static void receive(struct http1_server *server)
 {
     struct transport *transport = server->connection.transport;
-    struct stream *stream = server->stream;
     if (request_is_unwanted(server)) {
         transport_fill(transport);
         buffer_clear(&transport->input);
         return;
     }
-    if (stream && !flow_has_room(&stream->incoming))
-        return;
-    if (buffer_is_empty(&transport->input) && transport_fill(transport))
+    if (has_room(server))
+        use_input(server);
+    if (has_room(server) && buffer_is_empty(&transport->input) && transport_fill(transport)) {
         server->input_arrived = scheduler_read_clock(server->connection.task.scheduler);
-    if (!stream)
-        skip_empty_lines(&transport->input);
-    if (buffer_is_empty(&transport->input))
-        return;
-    if (!stream)
-        begin_request(server);
-    if (!server->stream->incoming.ended)
-        parse_input(server);
-    buffer_shrink(&transport->input);
+        use_input(server);
+    }
 }
 
 static bool client_has_left(const struct http1_server *server)
