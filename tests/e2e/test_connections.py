@@ -43,10 +43,11 @@ def test_pipelined_requests_are_answered_in_order(serve, proxy_to):
         b"slow", b"/a/1", "no_route", b"/a/2", "bad_request"]
 
 
-def test_a_long_pipeline(serve, proxy_to):
-    client = proxy_to(serve(name_the_target), budget="60s").connect()
+@pytest.mark.parametrize("headers, body", [({"X-Padding": "x" * 997}, None), ({}, bytes(997))], ids=["heads", "bodies"])
+def test_a_pipeline_longer_than_one_read_does_not_stall(serve, proxy_to, headers, body):
+    client = proxy_to(serve(name_the_target), budget="60s", top={"limits": {"head_timeout": "60s"}}).connect()
     targets = [f"/{index}" for index in range(300)]
-    client.send(b"".join(request_bytes("GET", target, {"X-Padding": "x" * 300}) for target in targets))
+    client.send(b"".join(request_bytes("PUT", target, headers, body) for target in targets))
     assert [client.read_response().body.decode() for _ in targets] == targets
 
 

@@ -34,7 +34,6 @@ BAD_HEADS = {
     "an empty name": POST + ": 1\r\n\r\n",
     "no host": "GET / HTTP/1.1\r\n\r\n",
     "two hosts": POST + "Host: b\r\n\r\n",
-    "a path in the host": "GET / HTTP/1.1\r\nHost: a/b\r\n\r\n",
     "a space in the target": "GET /a b HTTP/1.1\r\nHost: a\r\n\r\n",
     "a relative target": "GET a/b HTTP/1.1\r\nHost: a\r\n\r\n",
     "no version": "GET /\r\n\r\n",

@@ -1,11 +1,12 @@
 """`limits` and `max_body`."""
 import contextlib
+import itertools
 import time
 
 import pytest
 
 from support import (CHUNKED, LAST_CHUNK, Ended, assert_on_time, assert_reply, chunk, echo, reply, request_bytes,
-                     wait_until)
+                     stream, wait_until)
 
 
 def is_served(proxy):
@@ -73,6 +74,14 @@ def test_client_idle_runs_between_requests_only(serve, proxy_to):
     assert client.wait_closed() == "closed"
     assert_on_time(client.closed_at - client.started_at, 1.1)
     assert len(proxy.log(1)) == 1
+
+
+def test_client_idle_ends_a_client_that_stops_reading(serve, proxy_to):
+    service = serve(stream(itertools.repeat(bytes(1 << 16))))
+    proxy = proxy_to(service, budget="60s", top={"limits": {"client_idle": "500ms"}})
+    client = proxy.connect(receive_buffer=4096).start()
+    assert service.request().connection.wait_closed() - client.started_at >= 0.5
+    assert client.read_response().ending != "complete"
 
 
 def test_a_connection_past_the_limit_is_not_served_until_another_ends(serve, proxy_to):

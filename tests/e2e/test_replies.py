@@ -72,6 +72,22 @@ def test_a_proxy_that_is_its_own_upstream_ends_the_loop(free_port, proxy_to):
     assert (response.status, response.reason) == (502, "loop")
 
 
+def test_a_request_that_cannot_get_its_turn_in_time_is_shed(serve, proxy_to):
+    service = serve(hang)
+    proxy = proxy_to(service, upstream={"concurrency": 1})
+    proxy.connect().start()
+    service.request()
+    response = proxy.post("/", {"Request-Timeout-Ms": 1500})
+    assert_reply(response, 503, "overloaded", "not-sent", "connection_limit_reached", phase="queue")
+    assert int(response.headers["Retry-After"]) >= 1
+    assert len(service.requests) == 1
+
+
+def test_an_https_upstream_that_speaks_in_the_clear(serve, proxy_to):
+    not_tls = proxy_to(serve())
+    assert_reply(proxy_to(f"https://{not_tls.address}").post(), 502, "tls_failed", "not-sent", "tls_protocol_error")
+
+
 def test_no_route(serve, proxy_to):
     response = proxy_to(serve(), match={"prefix": "/api"}).get("/other")
     assert_reply(response, 404, "no_route", "not-sent", "destination_not_found", title="Not Found")

@@ -109,6 +109,14 @@ def test_an_absolute_target_becomes_a_path_and_replaces_host(serve, proxy_to):
     assert_reply(proxy.get("http://user@shop.test/"), 400, "bad_request")
 
 
+def test_a_malformed_host_is_refused(serve, proxy_to):
+    service = serve()
+    proxy = proxy_to(service)
+    for host in "a/b", "a b", "user@a", "a:port", "a, b", "[::1":
+        assert_reply(proxy.get("/", {"Host": host}), 400, "bad_request", "not-sent")
+    assert service.connections == []
+
+
 def test_an_asterisk_is_a_target_only_for_options(serve, proxy_to):
     proxy = proxy_to(serve())
     assert proxy.request("OPTIONS", "*").status in (200, 204)

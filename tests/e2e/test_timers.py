@@ -32,18 +32,6 @@ def test_connect_timeout(blackhole, proxy_to):
     assert_on_time(response.elapsed, 0.2)
 
 
-def test_the_deadline_covers_the_queue(serve, proxy_to):
-    service = serve(hang)
-    proxy = proxy_to(service, upstream={"concurrency": 1})
-    proxy.connect().start()
-    service.request()
-    response = proxy.get("/", {"Request-Timeout-Ms": 300})
-    assert (response.status, response.reason) in [(504, "deadline_exceeded"), (503, "overloaded")]
-    assert_reply(response, response.status, response.reason, "not-sent")
-    assert_on_time(response.elapsed, 0)
-    assert len(service.requests) == 1
-
-
 def test_time_in_the_queue_is_taken_off_what_is_told(serve, proxy_to):
     service = serve(reply(after=0.6), reply())
     proxy = proxy_to(service, upstream={"concurrency": 1})
