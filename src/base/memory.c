@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "curfew/base/macros.h"
+
 /* Sizes go up in steps of 32 bytes to 1 KiB, which keeps a waiting request small, and then double. */
 enum {
     STEP = 32,
@@ -66,7 +68,7 @@ void *memory_take(size_t size)
     struct free_list *list = free_list_for(size);
     blocks_in_use++;
     if (!list || !list->first)
-        return require_memory(malloc(list ? memory_usable_size(size) : size));
+        return require_memory(malloc(list ? memory_usable_size(size_max(size, 1)) : size));
     struct free_block *block = list->first;
     list->first = block->next;
     list->count--;

@@ -35,7 +35,7 @@ void link_set_close(struct link_set *set);
 
 /* Both become the established transport's owner. The link starts out available. */
 struct link *link_start_http1(struct link_set *set, struct transport *transport);
-struct link *link_start_http2(struct link_set *set, struct http2_client *greeted);
+struct link *link_start_http2(struct link_set *set, struct http2_client *client);
 
 /*
  * Before HTTP/2 is used, the server's SETTINGS must have come: they prove that it speaks HTTP/2 and say how many

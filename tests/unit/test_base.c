@@ -1,0 +1,141 @@
+#include "curfew/base/address.h"
+#include "curfew/base/buffer.h"
+#include "curfew/base/calendar.h"
+#include "curfew/base/json.h"
+#include "curfew/base/memory.h"
+#include "testing.h"
+
+static int64_t parsed_ns(const char *string)
+{
+    struct duration duration;
+    return duration_parse(text_from_string(string), &duration) ? duration.ns : -1;
+}
+
+static void durations_are_read_exactly(void **state)
+{
+    (void)state;
+    assert_int_equal(parsed_ns("250ms"), 250 * NS_PER_MS);
+    assert_int_equal(parsed_ns("500 ms"), 500 * NS_PER_MS);
+    assert_int_equal(parsed_ns("0.29s"), 290 * NS_PER_MS);
+    assert_int_equal(parsed_ns("1m30s"), 90 * NS_PER_SECOND);
+    assert_int_equal(parsed_ns("1m 30s"), 90 * NS_PER_SECOND);
+    assert_int_equal(parsed_ns("1.5h"), 5400 * NS_PER_SECOND);
+    assert_int_equal(parsed_ns("99999999999999999999999h"), LONGEST_DURATION.ns);
+    const char *const bad[] = {"", "5", "s", "-1s", "1.2.3s", "1 s 2", "5 years", ".s"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_int_equal(parsed_ns(bad[i]), -1);
+}
+
+static void durations_are_written_as_they_are_read(void **state)
+{
+    (void)state;
+    const char *const spellings[] = {"0ms", "0.5ms", "250ms", "1s", "1.5s", "90s", "2m", "24h"};
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        assert_string_equal(duration_format((struct duration){parsed_ns(spellings[i])}).string, spellings[i]);
+    assert_string_equal(duration_format(FOREVER).string, "none");
+}
+
+static void time_arithmetic_saturates(void **state)
+{
+    (void)state;
+    struct instant now = {5};
+    assert_int_equal(instant_add(now, FOREVER).ns, NEVER.ns);
+    assert_int_equal(time_until(NEVER, now).ns, FOREVER.ns);
+    assert_int_equal(time_until((struct instant){1}, now).ns, 0);
+    assert_int_equal(duration_subtract(FOREVER, seconds(1)).ns, FOREVER.ns);
+}
+
+static int64_t rfc3339_ms(const char *string)
+{
+    struct wall_time time;
+    return calendar_parse_rfc3339(text_from_string(string), &time) ? time.ns / NS_PER_MS : -1;
+}
+
+static void dates_go_both_ways(void **state)
+{
+    (void)state;
+    const int64_t ms = INT64_C(1772357400250);
+    struct date_string storage;
+    struct wall_time time = {ms * NS_PER_MS + 999999};
+    assert_text_equal(calendar_format_rfc3339(time, &storage), "2026-03-01T09:30:00.250Z");
+    assert_text_equal(calendar_format_http(time, &storage), "Sun, 01 Mar 2026 09:30:00 GMT");
+    assert_int_equal(rfc3339_ms("2026-03-01T09:30:00.25Z"), ms);
+    assert_int_equal(rfc3339_ms("2026-03-01t11:00:00.250+01:30"), ms);
+    assert_int_equal(rfc3339_ms("9999-12-31T23:59:59Z"), INT64_MAX / NS_PER_MS);
+    assert_int_equal(rfc3339_ms("2026-02-30T09:30:00Z"), -1);
+    assert_int_equal(rfc3339_ms("2026-03-01T09:30:00"), -1);
+    assert_true(calendar_parse_http(TEXT("Sun, 01 Mar 2026 09:30:00 GMT"), &time));
+    assert_int_equal(time.ns / NS_PER_MS, ms - 250);
+}
+
+static void assert_json(struct text text, const char *expected)
+{
+    struct buffer out = {0};
+    json_append_string(&out, text);
+    assert_text_equal(buffer_text(&out), expected);
+    buffer_clear(&out);
+}
+
+static void json_strings_are_always_valid(void **state)
+{
+    (void)state;
+    assert_json(TEXT("a\"b\\c\n\0"), "\"a\\\"b\\\\c\\u000a\\u0000\"");
+    assert_json(TEXT("caf\xc3\xa9 \xf0\x9f\x8c\x99"), "\"caf\xc3\xa9 \xf0\x9f\x8c\x99\"");
+    assert_json(TEXT("\xc3"), "\"\\ufffd\"");
+    assert_json(TEXT("\xc0\xaf"), "\"\\ufffd\\ufffd\"");
+    assert_json(TEXT("\xed\xa0\x80"), "\"\\ufffd\\ufffd\\ufffd\"");
+    assert_json(TEXT("a long and plain run of text, then a \" and more"),
+                "\"a long and plain run of text, then a \\\" and more\"");
+}
+
+static void a_buffer_hands_its_block_over_and_frees_it_when_empty(void **state)
+{
+    (void)state;
+    ptrdiff_t before = memory_blocks_in_use();
+    struct buffer from = {0}, to = {0};
+    buffer_append(&from, TEXT("hello world"));
+    const char *block = from.block;
+    buffer_move(&to, &from, buffer_length(&from));
+    assert_ptr_equal(to.block, block);
+    buffer_move(&from, &to, strlen("hello "));
+    assert_text_equal(buffer_text(&from), "hello ");
+    assert_text_equal(buffer_text(&to), "world");
+    buffer_consume(&from, buffer_length(&from));
+    buffer_consume(&to, buffer_length(&to));
+    assert_int_equal(memory_blocks_in_use(), before);
+}
+
+static bool range_has(const char *range, const char *ip)
+{
+    struct cidr cidr;
+    struct address address;
+    assert_true(cidr_parse(text_from_string(range), &cidr));
+    assert_true(address_from_ip(text_from_string(ip), 0, &address));
+    return cidr_contains(&cidr, address_ip(&address));
+}
+
+static void ranges_keep_to_their_family(void **state)
+{
+    (void)state;
+    assert_true(range_has("10.0.0.0/9", "10.127.255.255"));
+    assert_false(range_has("10.0.0.0/9", "10.128.0.0"));
+    assert_true(range_has("10.0.0.0/8", "::ffff:10.1.2.3"));
+    assert_true(range_has("fd00::/8", "fdff::1"));
+    assert_true(range_has("0.0.0.0/0", "192.0.2.1"));
+    assert_false(range_has("0.0.0.0/0", "::1"));
+    assert_false(range_has("::/0", "192.0.2.1"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(durations_are_read_exactly),
+        cmocka_unit_test(durations_are_written_as_they_are_read),
+        cmocka_unit_test(time_arithmetic_saturates),
+        cmocka_unit_test(dates_go_both_ways),
+        cmocka_unit_test(json_strings_are_always_valid),
+        cmocka_unit_test(a_buffer_hands_its_block_over_and_frees_it_when_empty),
+        cmocka_unit_test(ranges_keep_to_their_family),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
