@@ -67,7 +67,12 @@ def test_a_server_that_hangs_is_ejected(serve, proxy_to):
     proxy = proxy_to(serve(named("a")), serve(named("b")), victim, budget="500ms")
     assert answers(proxy, 30)["victim"] > 0
     victim.handlers = [hang]
-    assert answers(proxy, 120, clients=12)["deadline_exceeded"] > 0
+
+    def load_until_ejected():
+        answers(proxy, 48, clients=12)
+        return f"ejected {victim.address}" in proxy.stderr()
+
+    wait_until(load_until_ejected, "the server to be ejected")
     assert answers(proxy, 60)["deadline_exceeded"] <= 1
 
 
@@ -102,7 +107,8 @@ def test_impatient_callers_eject_no_healthy_server(serve, proxy_to, impatient_ca
         return len(careful.requests) >= 10
 
     wait_until(call_until_ten_were_cut_short, "ten requests to reach the server")
-    assert answers(proxy, 40)["careful"] >= 5
+    assert "ejected" not in proxy.stderr()
+    wait_for_a_share(proxy, "careful")
 
 
 def test_a_failing_probe_takes_a_server_out_and_a_passing_one_brings_it_back(serve, proxy_to):

@@ -15,7 +15,11 @@ LOOKUP_INTERVAL = 5
 class Hosts:
     def __init__(self, path):
         self.path, self.stamps = path, itertools.count(1)
+        # nss_wrapper's destructor unlocks mutexes that it does not hold.
+        suppressions = path.with_name("suppressions")
+        suppressions.write_text("mutex:libnss_wrapper.so\n")
         self.env = {
+            "TSAN_OPTIONS": os.environ.get("TSAN_OPTIONS", "") + f":suppressions={suppressions}",
             "LD_PRELOAD": "libnss_wrapper.so",
             "NSS_WRAPPER_HOSTS": str(path),
             # AddressSanitizer otherwise refuses both to be loaded second and to run beside RTLD_DEEPBIND.
