@@ -4,6 +4,7 @@
 #include "curfew/base/memory.h"
 #include "curfew/policy/budget.h"
 #include "forward.h"
+#include "trace_attempt.h"
 
 static const struct upstream_config *upstream_of(const struct attempt *attempt)
 {
@@ -209,6 +210,8 @@ static void send_head(struct exchange *exchange, struct attempt *attempt)
     attempt->state = ATTEMPT_SENT;
     struct head *head = forward_request_head(exchange, &attempt->permit, attempt->told);
     head->websocket = carries_websocket(exchange, attempt);
+    if (exchange->record.trace)
+        trace_attempt_sent(exchange, attempt, head);
     stream_send_head(attempt->lease.stream, head);
 }
 
@@ -390,6 +393,8 @@ static struct lesson lesson_of_ending(const struct exchange *exchange, const str
 
 static void release_permit(struct exchange *exchange, struct attempt *attempt, enum reason reason)
 {
+    if (exchange->record.trace && attempt->permit.status != PERMIT_RELEASED)
+        trace_attempt_ended(exchange, attempt, reason);
     struct lesson lesson = lesson_of_ending(exchange, attempt, reason);
     permit_release(&attempt->permit, &lesson, exchange_now(exchange));
     exchange->record.delivered |= attempt_was_delivered(attempt);

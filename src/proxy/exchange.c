@@ -1,7 +1,9 @@
 #include "attempt.h"
 #include "curfew/base/memory.h"
 #include "curfew/proxy/terms.h"
+#include "curfew/proxy/trace.h"
 #include "forward.h"
+#include "measure.h"
 #include "reply.h"
 
 enum {
@@ -156,6 +158,7 @@ static void accept_terms(struct exchange *exchange, const struct terms *terms)
     exchange->awaits_continue =
         record->request->version != HTTP_1_0 && head_lists(record->request, FIELD_EXPECT, TEXT("100-continue"));
     exchange->upload.keep_limit = choose_keep_limit(exchange);
+    measure_start(exchange);
 }
 
 static enum exchange_state begin_attempts(struct exchange *exchange)
@@ -235,11 +238,13 @@ static void conclude(struct exchange *exchange)
     record->bytes_in = exchange->upload.received;
     record->elapsed = time_since(record->began, exchange_now(exchange));
     list_remove(&exchange->node);
+    measure_end(exchange);
     exchange->proxy->exchange_ended(exchange->proxy, record);
 
     upload_clear(&exchange->upload);
     head_free(record->request);
     server_release(record->server);
+    trace_free(record->trace);
     pin_release(exchange->pin);
     task_retire(&exchange->task);
     MEMORY_DELETE(exchange);
@@ -281,6 +286,8 @@ void proxy_accept(struct proxy *proxy, struct stream *stream, const struct arriv
     exchange->rpc = rpc_protocol_of_request(record->request);
     ensure_request_id(record->request, &proxy->random);
     buffer_shrink(&record->request->records);
+    if (exchange_config(exchange)->tracing.enabled)
+        record->trace = trace_begin(record->request, exchange_config(exchange)->tracing.sample, &proxy->random);
 
     list_push_back(&proxy->exchanges, &exchange->node);
     task_init(&exchange->task, proxy->scheduler, run);

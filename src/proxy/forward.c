@@ -3,6 +3,7 @@
 #include "curfew/base/calendar.h"
 #include "curfew/config/apply.h"
 #include "curfew/http/target.h"
+#include "measure.h"
 
 /* One request head in the making. */
 struct draft {
@@ -221,6 +222,8 @@ void forward_response_head(struct exchange *exchange, struct head *response)
         head_remove(response, field_name(FIELD_CURFEW_ATTEMPTS));
         head_add_number(response, FIELD_CURFEW_ATTEMPTS, record->attempts);
     }
+    if (record->route && exchange_route(exchange)->server_timing)
+        measure_add_server_timing(exchange, response);
     if (record->route)
         header_settings_apply(exchange_route(exchange)->set_response_headers, response);
     stream_send_head(exchange->client, response);

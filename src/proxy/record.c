@@ -1,6 +1,7 @@
 #include "curfew/proxy/record.h"
 
 #include "curfew/http/trace_context.h"
+#include "curfew/proxy/trace.h"
 
 struct text record_request_id(const struct exchange_record *record)
 {
@@ -9,6 +10,8 @@ struct text record_request_id(const struct exchange_record *record)
 
 struct text record_trace_id(const struct exchange_record *record)
 {
+    if (record->trace)
+        return text_from_string(record->trace->trace_id);
     struct trace_context context;
     return trace_context_read(record->request, &context) ? context.trace_id : TEXT("");
 }

@@ -54,10 +54,12 @@ static struct lane *find_or_make_lane(const struct route *previous, const struct
     return lane;
 }
 
-static void build_route(struct generation *generation, const struct route_config *config, const struct route *previous)
+static void build_route(struct generation *generation, const struct route_config *config, const struct route *previous,
+                        size_t threads)
 {
     struct route *route = &generation->routes[config->index];
     route->config = config;
+    route->meter = previous ? meter_retain(previous->meter) : meter_new(threads);
     route->legs.count = 1 + config->fallback.count;
     route->legs.items = allocate_zeroed(route->legs.count, sizeof(struct leg));
     for (size_t i = 0; i < route->legs.count; i++) {
@@ -68,7 +70,7 @@ static void build_route(struct generation *generation, const struct route_config
     }
 }
 
-static void build_routes(struct generation *generation, const struct generation *previous)
+static void build_routes(struct generation *generation, const struct generation *previous, size_t threads)
 {
     const struct config *config = generation->config;
     size_t previous_count = previous ? previous->config->routes.count : 0;
@@ -79,7 +81,7 @@ static void build_routes(struct generation *generation, const struct generation 
 
     generation->routes = allocate_zeroed(config->routes.count, sizeof *generation->routes);
     for (size_t i = 0; i < config->routes.count; i++)
-        build_route(generation, &config->routes.items[i], index_find(&index, config->routes.items[i].name));
+        build_route(generation, &config->routes.items[i], index_find(&index, config->routes.items[i].name), threads);
     hdestroy_r(&index);
 }
 
@@ -90,7 +92,8 @@ struct generation *generation_new(struct config *config, const struct generation
     generation->references = 1;
     generation->config = config;
     build_upstreams(generation, previous, threads, now);
-    build_routes(generation, previous);
+    build_routes(generation, previous, threads);
+    generation->unrouted = previous ? meter_retain(previous->unrouted) : meter_new(threads);
     return generation;
 }
 
@@ -110,6 +113,7 @@ static void clear_route(struct route *route)
         }
     }
     free(route->legs.items);
+    meter_release(route->meter);
 }
 
 void generation_release(struct generation *generation)
@@ -120,6 +124,7 @@ void generation_release(struct generation *generation)
         clear_route(&generation->routes[i]);
     for (size_t i = 0; i < generation->config->upstreams.count; i++)
         upstream_clear(&generation->upstreams[i]);
+    meter_release(generation->unrouted);
     free(generation->routes);
     free(generation->upstreams);
     config_free(generation->config);

@@ -18,6 +18,7 @@ struct exchange_record {
     const struct route *route; /* NULL if none was found */
     struct upstream *upstream; /* of the attempt that decided the outcome, or NULL */
     struct server *server;     /* likewise */
+    struct trace *trace;       /* NULL unless it is sampled for `tracing` */
 
     struct failure outcome;   /* REASON_OK for a response relayed whole */
     enum reason would_reason; /* under `mode: observe`; REASON_OK if nothing would have been done */

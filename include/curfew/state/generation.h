@@ -2,6 +2,7 @@
 #pragma once
 
 #include "curfew/policy/hedge.h"
+#include "curfew/state/meter.h"
 #include "curfew/state/upstream.h"
 
 /* What one route has learned about one upstream. Under that upstream's lock; survives a reload. */
@@ -21,6 +22,7 @@ struct leg {
 struct route {
     const struct route_config *config;
     ARRAY_OF(struct leg) legs; /* in the order that they are tried */
+    struct meter *meter;
 };
 
 struct generation {
@@ -28,6 +30,7 @@ struct generation {
     struct config *config;
     struct upstream *upstreams; /* in the configuration's order */
     struct route *routes;
+    struct meter *unrouted; /* of requests that took no route */
 };
 
 /*
