@@ -74,10 +74,10 @@ def test_a_proxy_that_is_its_own_upstream_ends_the_loop(free_port, proxy_to):
 
 def test_a_request_that_cannot_get_its_turn_in_time_is_shed(serve, proxy_to):
     service = serve(hang)
-    proxy = proxy_to(service, upstream={"concurrency": 1})
+    proxy = proxy_to(service, upstream={"concurrency": 1}, budget="60s", min_budget="9s")
     proxy.connect().start()
     service.request()
-    response = proxy.post("/", {"Request-Timeout-Ms": 1500})
+    response = proxy.post("/", {"Request-Timeout-Ms": 9700})
     assert_reply(response, 503, "overloaded", "not-sent", "connection_limit_reached", phase="queue")
     assert int(response.headers["Retry-After"]) >= 1
     assert len(service.requests) == 1
