@@ -49,6 +49,14 @@ static void create_buffer_method(void)
     BIO_meth_set_ctrl(buffer_method, control_cipher);
 }
 
+/* OpenSSL would decline again and again, queueing an alert each time for a peer that need not be reading. */
+static void end_on_renegotiation(const SSL *ssl, int event, int alert)
+{
+    struct tls *tls = BIO_get_data(SSL_get_rbio(ssl));
+    if (event == SSL_CB_WRITE_ALERT && (alert & UINT8_MAX) == SSL_AD_NO_RENEGOTIATION)
+        tls->failure = "the peer asked to renegotiate";
+}
+
 static SSL *attach(struct transport *transport, struct tls_context *context)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -63,6 +71,7 @@ static SSL *attach(struct transport *transport, struct tls_context *context)
     BIO_set_data(bio, tls);
     BIO_set_init(bio, 1);
     SSL_set_bio(tls->ssl, bio, bio);
+    SSL_set_info_callback(tls->ssl, end_on_renegotiation);
     return tls->ssl;
 }
 
@@ -145,6 +154,16 @@ bool tls_chose_http2(const struct transport *transport)
     return text_equal((struct text){(const char *)protocol, length}, TEXT("h2"));
 }
 
+bool tls_admits(const struct transport *transport, struct text authority)
+{
+    const struct tls *tls = transport->tls;
+    if (!tls || !tls->context->has_guarded_site)
+        return true;
+    struct text host, port;
+    SSL_CTX *site = tls_find_site(tls->context, authority_split(authority, &host, &port) ? host : authority);
+    return site == SSL_get_SSL_CTX(tls->ssl) || SSL_CTX_get_verify_mode(site) == SSL_VERIFY_NONE;
+}
+
 const char *tls_failure(const struct transport *transport)
 {
     return transport->tls->failure;
@@ -177,7 +196,7 @@ enum input_state tls_decrypt(struct tls *tls, struct buffer *plain)
     enum input_state state = read_records(tls, plain);
     if (buffer_is_empty(plain))
         buffer_clear(plain);
-    return state;
+    return tls->failure ? INPUT_TLS_FAILED : state;
 }
 
 bool tls_encrypt(struct tls *tls, struct buffer *plain)

@@ -77,6 +77,8 @@ static bool load_site(SSL_CTX *site, const struct tls_files *files, struct tls_e
     SSL_CTX_set_mode(site, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
     SSL_CTX_set_read_ahead(site, 1);
     SSL_CTX_set_default_passwd_cb(site, no_password);
+    /* An authority that the operator names is trusted even if it is not a root. */
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(site), X509_V_FLAG_PARTIAL_CHAIN);
     if (files->cert && !load_identity(site, files, error))
         return false;
     return !files->ca || SSL_CTX_load_verify_file(site, files->ca) == 1 || fail(error, files->ca, "CA certificate");
@@ -110,6 +112,19 @@ static struct text requested_name(SSL *ssl)
     return text_skip((struct text){(const char *)extension, size}, name_offset);
 }
 
+SSL_CTX *tls_find_site(const struct tls_context *context, struct text name)
+{
+    static const unsigned passes[] = {X509_CHECK_FLAG_NO_WILDCARDS, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS};
+    if (name.length && name.data[name.length - 1] == '.')
+        name.length--;
+    for (size_t pass = 0; pass < COUNT_OF(passes) && name.length; pass++)
+        for (size_t i = 0; i < context->count; i++)
+            if (X509_check_host(SSL_CTX_get0_certificate(context->sites[i]), name.data, name.length, passes[pass],
+                                NULL) == 1)
+                return context->sites[i];
+    return context->sites[0];
+}
+
 /*
  * Runs before OpenSSL looks for a session to resume. Each site has its own session id context, so a ticket from
  * a site that asks for no client certificate cannot open one that does.
@@ -117,15 +132,7 @@ static struct text requested_name(SSL *ssl)
 static int choose_site(SSL *ssl, int *alert, void *argument) // NOLINT(readability-non-const-parameter)
 {
     (void)alert;
-    const struct tls_context *context = argument;
-    struct text name = requested_name(ssl);
-    SSL_CTX *chosen = context->sites[0];
-    for (size_t i = 0; i < context->count && name.length; i++) {
-        if (X509_check_host(SSL_CTX_get0_certificate(context->sites[i]), name.data, name.length, 0, NULL) == 1) {
-            chosen = context->sites[i];
-            break;
-        }
-    }
+    SSL_CTX *chosen = tls_find_site(argument, requested_name(ssl));
     SSL_set_SSL_CTX(ssl, chosen);
     SSL_set_verify(ssl, SSL_CTX_get_verify_mode(chosen), NULL);
     return SSL_CLIENT_HELLO_SUCCESS;
@@ -153,6 +160,7 @@ struct tls_context *tls_context_for_listener(const struct tls_files *sites, size
         SSL_CTX_set_alpn_select_cb(site, choose_protocol, NULL);
         SSL_CTX_set_num_tickets(site, 1);
         if (sites[i].ca) {
+            context->has_guarded_site = count > 1;
             SSL_CTX_set_verify(site, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
             SSL_CTX_set_client_CA_list(site, SSL_load_client_CA_file(sites[i].ca));
         }

@@ -8,6 +8,7 @@
 struct tls_context {
     atomic_size_t references;
     uint64_t fingerprint;
+    bool has_guarded_site; /* one of several asks for client certificates */
     size_t count;
     SSL_CTX *sites[]; /* a connection starts on the first */
 };
@@ -34,6 +35,7 @@ bool tls_encrypt(struct tls *tls, struct buffer *plain);
 void tls_say_goodbye(struct tls *tls);
 void tls_free(struct tls *tls);
 
+SSL_CTX *tls_find_site(const struct tls_context *context, struct text name);
 int tls_remember_session(SSL *ssl, SSL_SESSION *session);
 
 /* The transport's raw halves, which a handshake drives directly. */

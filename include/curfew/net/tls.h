@@ -23,6 +23,14 @@ void tls_connect(struct transport *transport, const struct tls_target *target);
 enum progress tls_handshake(struct transport *transport);
 bool tls_chose_http2(const struct transport *transport);
 
+/*
+ * False if the authority's site asks for a client certificate, and this accepted connection was made to another site.
+ * Otherwise naming an open site in the handshake would get a client past the check. True in the clear.
+ */
+bool tls_admits(const struct transport *transport, struct text authority);
+
+#define TLS_NOT_ADMITTED "its host needs a client certificate, and the connection was made for another name"
+
 /* A static phrase, once the handshake or a read has failed. */
 const char *tls_failure(const struct transport *transport);
 

@@ -18,7 +18,7 @@ struct tls_error {
     char message[512];
 };
 
-/* Serves the first certificate that covers the name a client asks for, or else the first of all. NULL on error. */
+/* Serves the certificate with the name that a client asks for, or else a wildcard, or else the first. NULL on error. */
 struct tls_context *tls_context_for_listener(const struct tls_files *sites, size_t count, struct tls_error *error);
 
 /* NULL on error. */
