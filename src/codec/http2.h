@@ -19,13 +19,14 @@ struct http2_stream {
     struct head_limits head_left;
     struct instant began;
     struct instant waiting_since; /* for the peer to take data; NEVER when there is none */
+    uint32_t head_excess;         /* bytes of fields that were past head_left */
     int32_t id;
     uint32_t window_owed; /* received, and not yet given back to the peer */
     uint8_t informational_count;
     bool has_head;     /* the final one has been received */
     bool sending_body; /* nghttp2 is asking for data */
-    bool bodiless;     /* the response can have no body */
     bool parting;      /* the user has gone, and what it left has had a turn to go out */
+    bool answers_head_method;
     bool reset;
 };
 
@@ -38,7 +39,7 @@ struct http2_role {
     void (*note_frame)(struct http2_session *session, const nghttp2_frame *frame);
 
     /* These may be NULL. */
-    void (*note_invalid_frame)(struct http2_session *session);
+    void (*note_rejection)(struct http2_session *session); /* a stream was reset for what the peer sent */
     void (*note_reset_sent)(struct http2_stream *stream);
     void (*watch_stream)(struct http2_stream *stream); /* last in each run of a stream's task */
 };
@@ -52,6 +53,7 @@ struct http2_session {
     struct head_limits head_limits;
     struct duration head_timeout; /* for requests */
     struct instant last_heard;
+    int32_t highest_reset; /* frames may still be on their way for any stream up to this one */
     bool failed;
 };
 
@@ -107,8 +109,8 @@ static inline size_t http2_fields_count(const struct http2_fields *fields)
     return buffer_length(&fields->pairs) / sizeof(nghttp2_nv);
 }
 
-/* Adds one received field to the stream's head. */
-void http2_receive_field(struct http2_stream *stream, struct text name, struct text value);
+/* Adds one received field to the stream's head. False if the head is too far past its limit to read on. */
+bool http2_receive_field(struct http2_stream *stream, struct text name, struct text value);
 
 /* Lifts into a complete head what HTTP/1 says elsewhere. Returns what is wrong with it, or NULL. */
 const char *http2_finish_head(struct head *head);

@@ -4,6 +4,8 @@
 enum {
     FIELD_OVERHEAD = sizeof ": \r\n" - 1, /* so that a limit means the same as in HTTP/1 */
     USUAL_FIELD_COUNT = 24,
+    /* One byte on the wire can repeat a field of 4 KB, and each repetition has to be checked. */
+    MOST_EXCESS = 256 << 10,
 };
 
 static void add_pair(struct http2_fields *fields, struct text name, struct text value, uint8_t flags)
@@ -49,23 +51,25 @@ static void receive_pseudo_field(struct head *head, struct text name, struct tex
         head->status = (uint16_t)status;
 }
 
-void http2_receive_field(struct http2_stream *stream, struct text name, struct text value)
+bool http2_receive_field(struct http2_stream *stream, struct text name, struct text value)
 {
     struct head_limits *left = &stream->head_left;
     bool is_pseudo = text_starts_with(name, TEXT(":"));
     size_t size = name.length + value.length + FIELD_OVERHEAD;
-    if (size > left->size) {
-        stream_fail(stream->stream, STREAM_HEAD_TOO_LARGE, "it is longer than limits.head");
-    } else if (!is_pseudo && left->fields == 0) {
-        stream_fail(stream->stream, STREAM_HEAD_TOO_LARGE, "it has more fields than limits.fields");
-    } else if (is_pseudo) {
-        left->size -= size;
+    if (size > left->size || (!is_pseudo && left->fields == 0)) {
+        stream_fail(stream->stream, STREAM_HEAD_TOO_LARGE,
+                    size > left->size ? "it is longer than limits.head" : "it has more fields than limits.fields");
+        stream->head_excess += size;
+        return stream->head_excess <= MOST_EXCESS;
+    }
+    left->size -= size;
+    if (is_pseudo) {
         receive_pseudo_field(stream->head, name, value);
     } else {
-        left->size -= size;
         left->fields--;
-        head_add_named(stream->head, field_name_of(name), value);
+        head_add_named(stream->head, field_name_of(name), text_trim(value));
     }
+    return true;
 }
 
 /* HTTP/2 lets a client split its cookies, but every other use of them expects one line (RFC 9113, 8.2.3). */

@@ -1,6 +1,7 @@
 /* Serves HTTP/2 on one connection. */
 #include "connection.h"
 #include "curfew/base/memory.h"
+#include "curfew/net/tls.h"
 #include "http2.h"
 
 /* Just inside nghttp2's own limit of 1,000 and then 33 a second, which would end the connection less gently. */
@@ -8,6 +9,7 @@
 #define RESET_CREDIT milliseconds(34 * INT64_C(900))
 
 #define GOAWAY_ROUND_TRIP seconds(1)
+#define UPLOAD_GRACE milliseconds(100)
 
 struct http2_server {
     struct connection connection;
@@ -31,7 +33,9 @@ static struct http2_server *server_of(const struct http2_session *session)
 static void take_request(struct http2_stream *stream, struct head *head)
 {
     struct connection *connection = &server_of(stream->session)->connection;
-    stream->bodiless = head_is_method(head, TEXT("HEAD"));
+    stream->answers_head_method = head_is_method(head, TEXT("HEAD"));
+    if (!tls_admits(connection->transport, head_part(head, HEAD_AUTHORITY)))
+        stream_fail(stream->stream, STREAM_INVALID, TLS_NOT_ADMITTED);
     flow_put_head(&stream->stream->incoming, head);
     task_wake_at(&stream->task, NEVER);
     struct arrival arrival = {&connection->peer, stream->began, task_now(&stream->task)};
@@ -49,7 +53,8 @@ static void submit_response(struct http2_stream *stream, const struct head *head
         nghttp2_submit_headers(library, NGHTTP2_FLAG_NONE, stream->id, NULL, pairs, http2_fields_count(&fields), NULL);
     } else {
         nghttp2_data_provider body;
-        stream->bodiless |= !status_has_body(head->status);
+        if (stream->answers_head_method || !status_has_body(head->status))
+            buffer_clear(&stream->stream->outgoing.data);
         nghttp2_submit_response(library, stream->id, pairs, http2_fields_count(&fields),
                                 http2_stream_body(stream, &body));
     }
@@ -75,7 +80,7 @@ static void note_frame(struct http2_session *session, const nghttp2_frame *frame
 }
 
 /* A client that makes us reset its streams gets the same cheap cancellation as one that resets them itself. */
-static void note_invalid_frame(struct http2_session *session)
+static void note_rejection(struct http2_session *session)
 {
     count_reset(server_of(session));
 }
@@ -109,12 +114,27 @@ static void await_window(struct http2_stream *stream)
         task_wake_at(&stream->task, deadline);
 }
 
+/*
+ * Asks the client to stop an upload that has had its answer (RFC 9113, 8.1). Most have ended it by then, and the
+ * others have read the response before they see a reset.
+ */
+static void await_upload_end(struct http2_stream *stream)
+{
+    struct instant deadline = instant_add(stream->stream->all_sent, UPLOAD_GRACE);
+    if (instant_reached(deadline, task_now(&stream->task)))
+        http2_stream_reset(stream, NGHTTP2_NO_ERROR);
+    else
+        task_wake_at(&stream->task, deadline);
+}
+
 static void watch_stream(struct http2_stream *stream)
 {
-    if (stream->has_head)
+    if (!stream->has_head)
+        await_head(stream);
+    else if (stream->stream->all_sent.ns == NEVER.ns)
         await_window(stream);
     else
-        await_head(stream);
+        await_upload_end(stream);
 }
 
 static const struct http2_role server_role = {
@@ -122,7 +142,7 @@ static const struct http2_role server_role = {
     .take_head = take_request,
     .submit_head = submit_response,
     .note_frame = note_frame,
-    .note_invalid_frame = note_invalid_frame,
+    .note_rejection = note_rejection,
     .watch_stream = watch_stream,
 };
 

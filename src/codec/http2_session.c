@@ -9,6 +9,7 @@ enum {
     CONNECTION_WINDOW = 16 << 20,
     OUTPUT_BATCH = 48 << 10,
     LARGEST_HEADER_BLOCK = 2 << 20,
+    LARGEST_FRAME = 16 << 10,
     /* A peer that provokes this many frames without reading any is not read from either. */
     MOST_QUEUED_FRAMES = 8192,
 };
@@ -16,6 +17,17 @@ enum {
 static struct http2_stream *stream_of(nghttp2_session *library, int32_t id)
 {
     return nghttp2_session_get_stream_user_data(library, id);
+}
+
+/* nghttp2 ignores HEADERS on a stream that it has no record of, even one that the client skipped (RFC 9113, 5.1.1). */
+static int on_frame_start(nghttp2_session *library, const nghttp2_frame_hd *frame, void *argument)
+{
+    const struct http2_session *session = argument;
+    int32_t id = frame->stream_id;
+    if (frame->type == NGHTTP2_HEADERS && session->role->is_server && id > session->highest_reset &&
+        id < nghttp2_session_get_last_proc_stream_id(library) && !nghttp2_session_find_stream(library, id))
+        nghttp2_session_terminate_session(library, NGHTTP2_PROTOCOL_ERROR);
+    return 0;
 }
 
 static int on_head_start(nghttp2_session *library, const nghttp2_frame *frame, void *argument)
@@ -42,10 +54,12 @@ static int on_field(nghttp2_session *library, const nghttp2_frame *frame, const 
 {
     (void)flags, (void)session;
     struct http2_stream *stream = stream_of(library, frame->hd.stream_id);
-    if (stream && stream->head)
+    if (!stream || !stream->head ||
         http2_receive_field(stream, (struct text){(const char *)name, name_length},
-                            (struct text){(const char *)value, value_length});
-    return 0;
+                            (struct text){(const char *)value, value_length}))
+        return 0;
+    http2_stream_reset(stream, NGHTTP2_ENHANCE_YOUR_CALM);
+    return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 }
 
 static int on_data(nghttp2_session *library, uint8_t flags, int32_t id, const uint8_t *bytes, size_t length,
@@ -104,11 +118,15 @@ static int on_frame(nghttp2_session *library, const nghttp2_frame *frame, void *
     return 0;
 }
 
-static int on_invalid_frame(nghttp2_session *library, const nghttp2_frame *frame, int error, void *argument)
+static void note_reset(struct http2_session *session, int32_t id)
 {
-    struct http2_session *session = argument;
-    if (session->role->note_invalid_frame)
-        session->role->note_invalid_frame(session);
+    if (id > session->highest_reset)
+        session->highest_reset = id;
+}
+
+static int on_invalid_frame(nghttp2_session *library, const nghttp2_frame *frame, int error, void *session)
+{
+    note_reset(session, frame->hd.stream_id);
     struct http2_stream *stream = stream_of(library, frame->hd.stream_id);
     if (stream) {
         stream->reset = true; /* by nghttp2 */
@@ -117,9 +135,23 @@ static int on_invalid_frame(nghttp2_session *library, const nghttp2_frame *frame
     return 0;
 }
 
+/* nghttp2 rejects some messages with no other notice than this, such as one whose length is not as declared. */
+static void note_reset_frame(struct http2_session *session, const nghttp2_rst_stream *frame)
+{
+    note_reset(session, frame->hd.stream_id);
+    if (frame->error_code == NGHTTP2_NO_ERROR || frame->error_code == NGHTTP2_CANCEL)
+        return;
+    struct http2_stream *stream = stream_of(session->library, frame->hd.stream_id);
+    if (stream)
+        stream_fail(stream->stream, STREAM_INVALID, "it breaks the rules of HTTP/2");
+    if (session->role->note_rejection)
+        session->role->note_rejection(session);
+}
+
 static int on_frame_sent(nghttp2_session *library, const nghttp2_frame *frame, void *session)
 {
-    (void)session;
+    if (frame->hd.type == NGHTTP2_RST_STREAM)
+        note_reset_frame(session, &frame->rst_stream);
     struct http2_stream *stream = ends_stream(frame) ? stream_of(library, frame->hd.stream_id) : NULL;
     if (stream) {
         stream->stream->all_sent = task_now(&stream->task);
@@ -150,7 +182,8 @@ static nghttp2_option *options;
 static void prepare_library(void)
 {
     nghttp2_session_callbacks_new(&callbacks);
-    nghttp2_session_callbacks_set_on_begin_headers_callback(require_memory(callbacks), on_head_start);
+    nghttp2_session_callbacks_set_on_begin_frame_callback(require_memory(callbacks), on_frame_start);
+    nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_head_start);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_field);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
@@ -161,8 +194,10 @@ static void prepare_library(void)
 
     nghttp2_option_new(&options);
     nghttp2_option_set_no_auto_window_update(require_memory(options), true);
-    nghttp2_option_set_no_closed_streams(options, true);
+    /* gRPC servers send a grpc-message that ends in a space as it is. Such values are trimmed, not refused. */
+    nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, true);
     nghttp2_option_set_max_send_header_block_length(options, LARGEST_HEADER_BLOCK);
+    nghttp2_option_set_max_continuations(options, LARGEST_HEADER_BLOCK / LARGEST_FRAME);
 }
 
 static void submit_settings(struct http2_session *session, unsigned max_streams)

@@ -58,7 +58,7 @@ int http2_stream_write_data(nghttp2_session *library, nghttp2_frame *frame, cons
 const nghttp2_data_provider *http2_stream_body(struct http2_stream *stream, nghttp2_data_provider *storage)
 {
     const struct flow *flow = &stream->stream->outgoing;
-    stream->sending_body = !stream->bodiless && (!flow_is_drained(flow) || flow->trailers);
+    stream->sending_body = !flow_is_drained(flow) || flow->trailers;
     *storage = (nghttp2_data_provider){.source.ptr = stream, .read_callback = measure_data};
     return stream->sending_body ? storage : NULL;
 }
@@ -77,7 +77,8 @@ void http2_stream_reset(struct http2_stream *stream, uint32_t error_code)
 /* The peer may send more only once the user has taken what it sent, so one slow reader stalls no other stream. */
 static void return_window(struct http2_stream *stream)
 {
-    if (stream->window_owed == 0 || !flow_has_room(&stream->stream->incoming) || stream->stream->incoming.ended)
+    const struct flow *flow = &stream->stream->incoming;
+    if (stream->window_owed == 0 || !flow_has_room(flow) || flow->ended)
         return;
     nghttp2_session_consume_stream(stream->session->library, stream->id, stream->window_owed);
     stream->window_owed = 0;
@@ -105,14 +106,9 @@ static void abandon_request(struct http2_stream *stream)
         http2_stream_reset(stream, NGHTTP2_CANCEL);
 }
 
-static void leave_response(struct http2_stream *stream)
+static void cut_response(struct http2_stream *stream)
 {
-    if (stream->stream->all_sent.ns != NEVER.ns) {
-        /* The response is whole, and this asks the client to stop its upload (RFC 9113, section 8.1). */
-        http2_stream_reset(stream, NGHTTP2_NO_ERROR);
-    } else if (stream->stream->outgoing.ended) {
-        return;
-    } else if (stream->parting) {
+    if (stream->parting) {
         http2_stream_reset(stream, NGHTTP2_CANCEL);
     } else {
         /* A reset overtakes whatever is queued, so the session gets one turn first. */
@@ -130,8 +126,8 @@ static void advance(struct http2_stream *stream)
     }
     return_window(stream);
     submit_output(stream);
-    if (stream->session && !stream->stream->user && stream->has_head)
-        leave_response(stream);
+    if (stream->session && !stream->stream->user && stream->has_head && !stream->stream->outgoing.ended)
+        cut_response(stream);
     if (stream->session && role->watch_stream)
         role->watch_stream(stream);
 }
