@@ -46,7 +46,7 @@ static unsigned permits(const struct admission *admission)
 
 static bool has_free_permit(const struct admission *admission)
 {
-    return admission->in_flight < permits(admission);
+    return admission->limit.in_flight < permits(admission);
 }
 
 static struct duration budget_of(const struct ticket *ticket)
@@ -56,9 +56,10 @@ static struct duration budget_of(const struct ticket *ticket)
 }
 
 /* How long a ticket can wait and still expect an answer in time. */
-static struct duration time_to_spare(const struct ticket *ticket)
+static struct duration time_to_spare(const struct admission *admission, const struct ticket *ticket)
 {
-    return duration_subtract(budget_of(ticket), duration_from_seconds(ticket->lane->history.latency * 1.125));
+    double latency = limit_expected_latency(&admission->limit, &ticket->lane->history);
+    return duration_subtract(budget_of(ticket), duration_from_seconds(latency * 1.125));
 }
 
 static struct ticket *ticket_at(struct list *link)
@@ -70,7 +71,8 @@ static void enqueue(struct admission *admission, struct ticket *ticket)
 {
     list_push_back(&admission->waiting[2 * ticket->priority + !ticket->repeat], &ticket->link);
     ticket->state = STATE_WAITING;
-    admission->queued++;
+    if (admission->queued++ == 0)
+        admission->filled_at = ticket->since;
 }
 
 static void dequeue(struct admission *admission, struct ticket *ticket)
@@ -82,10 +84,11 @@ static void dequeue(struct admission *admission, struct ticket *ticket)
 
 static void let_go(struct admission *admission, struct ticket *ticket, bool with_permit, struct instant now)
 {
-    admission->in_flight += with_permit;
+    if (with_permit)
+        limit_acquire(&admission->limit, &ticket->lane->history, duration_to_seconds(budget_of(ticket)));
     ticket->state = STATE_SENT;
     ticket->holds_permit = with_permit;
-    ticket->company = admission->in_flight;
+    ticket->company = admission->limit.in_flight;
     ticket->since = now;
 }
 
@@ -107,13 +110,13 @@ static struct ticket *first_in_line(struct admission *admission, struct instant 
         rank--;
 
     struct ticket *oldest = ticket_at(rank->next);
-    struct duration bearable = duration_min(STANDING_WAIT, (struct duration){time_to_spare(oldest).ns / 4});
+    struct duration bearable = duration_min(STANDING_WAIT, (struct duration){time_to_spare(admission, oldest).ns / 4});
     if (duration_less(bearable, time_since(oldest->since, now)))
         admission->standing = true;
     return admission->standing ? ticket_at(rank->previous) : oldest;
 }
 
-/* In a standing queue, which is not empty. */
+/* The queue is not empty. Counts on its order being newest first, as it will be once one has been shed. */
 static struct ticket *last_in_line(struct admission *admission)
 {
     struct list *rank = admission->waiting;
@@ -127,6 +130,8 @@ static struct duration time_to_clear(const struct admission *admission)
 {
     if (admission->queued == 0)
         return (struct duration){0};
+    if (admission->limit.phase == LIMIT_STEERING)
+        return duration_from_seconds((admission->queued - 1) / admission->limit.rate);
     return duration_from_seconds(admission->holding_time * (admission->queued - 1) / permits(admission));
 }
 
@@ -134,30 +139,32 @@ static struct duration time_to_clear(const struct admission *admission)
 static struct ticket *shed_excess(struct admission *admission, struct instant now)
 {
     struct ticket *last = last_in_line(admission);
-    if (admission->queued > ADMISSION_QUEUE_BOUND)
+    unsigned on_trial = admission->limit.tentative ? 4 * admission->limit.onset.in_flight : 0;
+    if (admission->queued > ADMISSION_QUEUE_BOUND + on_trial)
         return shed(admission, last, SHED_QUEUE_FULL);
 
     /* The limit is about to rise, so the pace of the queue says nothing yet. */
     if (admission->limit.phase == LIMIT_MEASURING)
         return NULL;
+
+    /* A queue that outlasts its tickets is being refilled, and a long wait in it rarely ends in a turn. */
+    struct duration spare = time_to_spare(admission, last);
+    if (duration_less(spare, time_since(admission->filled_at, last->since)))
+        spare.ns /= 2;
     struct duration wait = duration_add(time_since(last->since, now), time_to_clear(admission));
-    return duration_less(time_to_spare(last), wait) ? shed(admission, last, SHED_OUTRANKED) : NULL;
+    return duration_less(spare, wait) ? shed(admission, last, SHED_OUTRANKED) : NULL;
 }
 
 static bool is_exempt(struct admission *admission, struct ticket *ticket, struct instant now)
 {
-    return admission->limit.phase != LIMIT_OPEN && !limit_covers(&admission->limit, &ticket->lane->history, now);
+    return admission->limit.phase != LIMIT_OPEN && !limit_arrive(&admission->limit, &ticket->lane->history, now);
 }
 
 enum admission_verdict admission_arrive(struct admission *admission, struct ticket *ticket, struct instant now)
 {
     ticket->shed_cause = SHED_NONE;
     ticket->since = now;
-    if (is_exempt(admission, ticket, now)) {
-        let_go(admission, ticket, false, now);
-        return ADMISSION_GO;
-    }
-    if (admission->queued == 0 && has_free_permit(admission)) {
+    if (is_exempt(admission, ticket, now) || (admission->queued == 0 && has_free_permit(admission))) {
         let_go(admission, ticket, true, now);
         return ADMISSION_GO;
     }
@@ -176,6 +183,7 @@ struct ticket *admission_next(struct admission *admission, struct instant now)
 {
     if (admission->queued == 0)
         return NULL;
+    admission->limit.needed_at = now;
     if (!has_free_permit(admission))
         return shed_excess(admission, now);
 
@@ -189,7 +197,7 @@ struct ticket *admission_next(struct admission *admission, struct instant now)
 
 struct instant admission_review_at(const struct admission *admission, const struct ticket *ticket)
 {
-    struct duration wait = time_to_spare(ticket);
+    struct duration wait = time_to_spare(admission, ticket);
     if (admission->limit.tentative)
         wait.ns /= 2;
     return instant_add(ticket->since, wait);
@@ -199,12 +207,11 @@ enum admission_verdict admission_review(struct admission *admission, struct tick
 {
     if (ticket->state != STATE_WAITING || !instant_reached(admission_review_at(admission, ticket), now))
         return ticket_verdict(ticket);
-    if (!admission->limit.tentative) {
+    if (admission->rules.mode == CONCURRENCY_FIXED ||
+        !limit_spares(&admission->limit, &ticket->lane->history, duration_to_seconds(budget_of(ticket)))) {
         shed(admission, ticket, SHED_TOO_LATE);
         return ADMISSION_SHED;
     }
-
-    /* A mere suspicion is not worth a request. */
     dequeue(admission, ticket);
     let_go(admission, ticket, true, now);
     return ADMISSION_GO;
@@ -215,10 +222,10 @@ static void release_permit(struct admission *admission, struct ticket *ticket, s
     if (!ticket->holds_permit)
         return;
     ticket->holds_permit = false;
-    admission->in_flight--;
+    limit_release(&admission->limit, &ticket->lane->history);
 
     /* One stream that ends after an hour must not make the whole queue look hopeless. */
-    double held = duration_to_seconds(time_since(ticket->since, now));
+    double held = seconds_since(ticket->since, now);
     held = MIN(held, 4 * admission->holding_time + 0.01);
     admission->holding_time += (held - admission->holding_time) / 16;
 }
@@ -228,11 +235,14 @@ static void record(struct admission *admission, const struct ticket *ticket, enu
     struct limit_sample sample = {
         .kind = kind,
         .sent_at = ticket->since,
-        .elapsed = duration_to_seconds(time_since(ticket->since, now)),
-        .budget = duration_to_seconds(budget_of(ticket)),
+        .ended_at = now,
+        .elapsed = MAX(seconds_since(ticket->since, now), SHORTEST_TIME),
+        .budget = MAX(duration_to_seconds(budget_of(ticket)), SHORTEST_TIME),
         .company = ticket->company,
     };
-    limit_record(&admission->limit, &ticket->lane->history, &sample, admission->in_flight, now);
+    limit_record(&admission->limit, &ticket->lane->history, &sample);
+
+    /* Other modes want only what the lane has learned. */
     if (admission->rules.mode != CONCURRENCY_AUTO)
         limit_open(&admission->limit);
 }
@@ -292,7 +302,7 @@ struct admission_status admission_status(const struct admission *admission)
     return (struct admission_status){
         .limiting = admission_is_limiting(admission),
         .limit = permits(admission) == UINT_MAX ? 0 : permits(admission),
-        .in_flight = admission->in_flight,
+        .in_flight = limit->all_in_flight,
         .queued = admission->queued,
         .shed = admission->shed,
         .cause = limit->onset.cause,

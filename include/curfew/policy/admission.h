@@ -62,10 +62,10 @@ struct ticket {
 struct admission {
     struct concurrency_rules rules;
     struct limit limit;
-    unsigned in_flight; /* permits held */
     unsigned queued;
     uint64_t shed;
     bool standing;                        /* the queue is no passing burst, so the newest goes first */
+    struct instant filled_at;             /* when the queue was last empty */
     double holding_time;                  /* seconds for which a permit is usually held */
     struct list waiting[ADMISSION_RANKS]; /* oldest first */
 };
