@@ -1,6 +1,7 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(libraries REQUIRED IMPORTED_TARGET libuv>=1.44 openssl>=3.0 libnghttp2>=1.52 yaml-0.1 jansson)
+pkg_check_modules(libraries REQUIRED IMPORTED_TARGET libuv>=1.44 openssl>=3.0 libnghttp2>=1.52 yaml-0.1 jansson
+                  sqlite3 hiredis)
 
 # scripts/setup unpacks llhttp under build/ where the system has none that is new enough.
 list(APPEND CMAKE_PREFIX_PATH ${PROJECT_SOURCE_DIR}/build/llhttp/usr)

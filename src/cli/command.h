@@ -16,7 +16,7 @@ struct command {
     enum exit_status (*run)(int count, char **arguments);
 };
 
-extern const struct command run_command, check_command;
+extern const struct command run_command, check_command, receipts_command;
 
 /* Says what is wrong and where help is. */
 enum exit_status usage_error(const struct command *command, const char *format, ...) PRINTF_LIKE(2);

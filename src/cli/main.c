@@ -4,7 +4,7 @@
 
 #include "command.h"
 
-static const struct command *const commands[] = {&run_command, &check_command};
+static const struct command *const commands[] = {&run_command, &check_command, &receipts_command};
 
 static void print_overview(FILE *out)
 {

@@ -40,3 +40,10 @@ static inline bool node_is_sound(const struct node *node)
 {
     return node && !node->rejected;
 }
+
+/* Whether the key is absent or was read well, so that what was stored for it can be believed. */
+static inline bool node_is_settled(const struct node *mapping, const char *key)
+{
+    const struct node *value = node_get(mapping, key);
+    return !value || !value->rejected;
+}

@@ -1,5 +1,6 @@
 #include "curfew/http/head.h"
 #include "headers.h"
+#include "receipts.h"
 #include "sections.h"
 #include "values.h"
 
@@ -169,15 +170,10 @@ static const struct config_key route_keys[] = {
      KEY_OPTIONAL},
     {"priority", &priority_type, ROUTE(priority), "normal", "under overload, low is shed first and high last",
      KEY_OPTIONAL},
+    {"receipts", &receipts_type, ROUTE(receipts), "none", "keeps the answers to requests with an Idempotency-Key",
+     KEY_OPTIONAL},
     {0},
 };
-
-/* Whether the key is absent or was read well, so that the route's member can be believed. */
-static bool is_settled(const struct node *route, const char *key)
-{
-    const struct node *value = node_get(route, key);
-    return !value || !value->rejected;
-}
 
 static bool settle_max_budget(struct reader *reader, struct budget_rules *rules, struct node *route)
 {
@@ -198,8 +194,8 @@ static bool check_endless_budget(struct reader *reader, const struct route_confi
     struct node *budget = node_get(node, "budget");
     if (!node_is_sound(budget) || duration_is_finite(route->budget.budget))
         return true;
-    bool lacks_first_byte = is_settled(node, "first_byte") && !duration_is_finite(route->first_byte);
-    bool lacks_idle = is_settled(node, "idle") && !duration_is_finite(route->idle);
+    bool lacks_first_byte = node_is_settled(node, "first_byte") && !duration_is_finite(route->first_byte);
+    bool lacks_idle = node_is_settled(node, "idle") && !duration_is_finite(route->idle);
     if (!lacks_first_byte && !lacks_idle)
         return true;
     const char *lacking = !lacks_idle ? "first_byte" : !lacks_first_byte ? "idle" : "first_byte and idle";
@@ -262,6 +258,7 @@ static bool read_route(struct reader *reader, const struct value_type *type, str
     sound &= settle_max_budget(reader, &route->budget, node);
     sound &= check_endless_budget(reader, route, node);
     sound &= settle_fallback(reader, route, node);
+    sound &= check_receipts(reader, route, node);
     settle_implied_values(reader, route);
     return sound;
 }

@@ -1,6 +1,7 @@
 /* The keys at the top of a file. */
 #include "headers.h"
 #include "locations.h"
+#include "receipts.h"
 #include "sections.h"
 #include "tls_settings.h"
 #include "values.h"
@@ -119,6 +120,7 @@ static const struct config_key top_level_keys[] = {
      "deadline headers to read besides the built-in three", KEY_OPTIONAL},
     {"limits", &limits_type, CONFIG(limits), "{}", "limits on clients", KEY_OPTIONAL},
     {"tracing", &tracing_type, CONFIG(tracing), "none", "exports spans to a collector", KEY_OPTIONAL},
+    {"receipt_store", &receipt_store_type, CONFIG(receipt_store), "none", "where receipts are kept", KEY_OPTIONAL},
     {"upstreams", &upstreams_type, 0, NULL, "the services that requests are sent to, by name", KEY_REQUIRED},
     {"defaults", &route_defaults_type, 0, "{}", "route keys for every route that does not set them", KEY_OPTIONAL},
     {"routes", &routes_type, 0, NULL, "which requests go to which upstream, and within what budget", KEY_REQUIRED},

@@ -29,6 +29,7 @@ static const struct {
     [FIELD_IDEMPOTENCY_KEY] = {TEXT_INIT("Idempotency-Key"), 0},
     [FIELD_KEEP_ALIVE] = {TEXT_INIT("Keep-Alive"), FIELD_IS_HOP_BY_HOP},
     [FIELD_MAX_FORWARDS] = {TEXT_INIT("Max-Forwards"), 0},
+    [FIELD_PREFER] = {TEXT_INIT("Prefer"), 0},
     [FIELD_PROXY_AUTHORIZATION] = {TEXT_INIT("Proxy-Authorization"), FIELD_IS_HOP_BY_HOP},
     [FIELD_PROXY_CONNECTION] = {TEXT_INIT("Proxy-Connection"), FIELD_IS_HOP_BY_HOP},
     [FIELD_PROXY_STATUS] = {TEXT_INIT("Proxy-Status"), FIELD_MAY_TRAIL},

@@ -239,6 +239,7 @@ struct text status_phrase(unsigned status)
         {409, TEXT_INIT("Conflict")},
         {410, TEXT_INIT("Gone")},
         {413, TEXT_INIT("Content Too Large")},
+        {421, TEXT_INIT("Misdirected Request")},
         {422, TEXT_INIT("Unprocessable Content")},
         {429, TEXT_INIT("Too Many Requests")},
         {431, TEXT_INIT("Request Header Fields Too Large")},

@@ -43,6 +43,26 @@ static const struct reason_info reasons[REASON_COUNT] = {
     [REASON_HEAD_TOO_LARGE] = {TEXT_INIT("head_too_large"), 431, GRPC_RESOURCE_EXHAUSTED, "http_request_error",
                                "The request's head is too large"},
     [REASON_CLIENT_LEFT] = {TEXT_INIT("client_left"), 499, GRPC_CANCELLED, NULL, "The client left"},
+    [REASON_MISDIRECTED] = {TEXT_INIT("misdirected"), 421, GRPC_UNAVAILABLE, "http_request_denied",
+                            "This connection cannot serve the request's host"},
+
+    [REASON_REPLAYED] = {TEXT_INIT("replayed"), 200, GRPC_OK, NULL, "The stored response was sent"},
+    [REASON_ACCEPTED] = {TEXT_INIT("accepted"), 202, GRPC_ABORTED, "proxy_internal_response",
+                         "The request is still running, and its response will be kept at the Location"},
+    [REASON_KEY_CONFLICT] = {TEXT_INIT("key_conflict"), 422, GRPC_FAILED_PRECONDITION, "http_request_denied",
+                             "This Idempotency-Key was used for another request, or by another caller"},
+    [REASON_IN_PROGRESS] = {TEXT_INIT("in_progress"), 409, GRPC_ABORTED, "proxy_internal_response",
+                            "The first request with this Idempotency-Key is still running"},
+    [REASON_OUTCOME_UNKNOWN] = {TEXT_INIT("outcome_unknown"), 409, GRPC_FAILED_PRECONDITION, "proxy_internal_response",
+                                "The request was sent and its result was lost, so it will not be sent again"},
+    [REASON_NOT_REPLAYABLE] = {TEXT_INIT("not_replayable"), 409, GRPC_FAILED_PRECONDITION, "proxy_internal_response",
+                               "The request has finished, but its response was too large to keep"},
+    [REASON_STORE_UNAVAILABLE] = {TEXT_INIT("store_unavailable"), 503, GRPC_UNAVAILABLE, "proxy_internal_error",
+                                  "The receipt store is not available"},
+    [REASON_RECEIPT_EXPIRED] = {TEXT_INIT("receipt_expired"), 410, GRPC_FAILED_PRECONDITION, "proxy_internal_response",
+                                "This receipt is no longer kept"},
+    [REASON_NO_RECEIPT] = {TEXT_INIT("no_receipt"), 404, GRPC_FAILED_PRECONDITION, "proxy_internal_response",
+                           "There is no such receipt for this caller"},
 };
 
 static const struct {

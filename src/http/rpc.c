@@ -158,6 +158,10 @@ struct connect_error rpc_connect_error(enum grpc_code code)
         return (struct connect_error){"deadline_exceeded", 504};
     case GRPC_RESOURCE_EXHAUSTED:
         return (struct connect_error){"resource_exhausted", 429};
+    case GRPC_FAILED_PRECONDITION:
+        return (struct connect_error){"failed_precondition", 400};
+    case GRPC_ABORTED:
+        return (struct connect_error){"aborted", 409};
     case GRPC_UNIMPLEMENTED:
         return (struct connect_error){"unimplemented", 501};
     case GRPC_INTERNAL:

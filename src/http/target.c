@@ -65,6 +65,12 @@ void path_normalise_segment(struct text segment, struct buffer *out)
     }
 }
 
+void percent_decode(struct text text, struct buffer *out)
+{
+    for (bool was_encoded; text.length;)
+        buffer_append_byte(out, cut_decoded(&text, &was_encoded));
+}
+
 bool path_has_dot_segment(struct text path)
 {
     size_t length = 0, dots = 0;

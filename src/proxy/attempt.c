@@ -75,6 +75,13 @@ bool attempt_is_protected(const struct exchange *exchange, const struct attempt 
            !instant_reached(attempt_finish_limit(exchange, attempt), exchange_now(exchange));
 }
 
+bool attempt_is_withheld(struct exchange *exchange, struct attempt *attempt)
+{
+    struct deputy *deputy = exchange->deputy;
+    return deputy && attempt->response &&
+           deputy->withholds(deputy, attempt->response, attempt->lease.stream, attempt_was_delivered(attempt));
+}
+
 void attempt_go_on_alone(struct attempt *attempt)
 {
     if (attempt->state == ATTEMPT_FAILED)

@@ -56,6 +56,9 @@ struct instant attempt_finish_limit(const struct exchange *exchange, const struc
 /* Whether finish_within now keeps it from being cancelled. */
 bool attempt_is_protected(const struct exchange *exchange, const struct attempt *attempt);
 
+/* Whether the exchange's deputy is keeping its response from the client for now. */
+bool attempt_is_withheld(struct exchange *exchange, struct attempt *attempt);
+
 /* Its client has had an answer, so from here on only finish_within ends it. */
 void attempt_go_on_alone(struct attempt *attempt);
 

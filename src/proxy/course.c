@@ -289,10 +289,37 @@ static size_t advance_attempts(struct exchange *exchange)
         if (!attempt)
             continue;
         attempt_advance(exchange, attempt);
-        if (attempt->state == ATTEMPT_ANSWERED || attempt->state == ATTEMPT_FAILED)
+        if (attempt->state == ATTEMPT_FAILED || (attempt->response && !attempt_is_withheld(exchange, attempt)))
             return slot;
     }
     return MOST_AT_ONCE;
+}
+
+/* Whether the caller would now rather have a 202. It gets one only for work that has really gone out. */
+static bool is_time_to_accept(struct exchange *exchange)
+{
+    const struct attempt *attempt = exchange->course.running[0];
+    struct instant accept_at = exchange->deputy->accept_at;
+    if (accept_at.ns == NEVER.ns || !attempt || attempt->sent_at.ns == NEVER.ns ||
+        !exchange_is_due(exchange, instant_min(accept_at, exchange_enforced_deadline(exchange))))
+        return false;
+    /* The wire wakes nobody when it writes. */
+    if (!attempt_was_delivered(attempt))
+        exchange_is_due(exchange, instant_add(exchange_now(exchange), milliseconds(1)));
+    return attempt_was_delivered(attempt);
+}
+
+/* What ends the wait for a deputised exchange besides the deadline, since its response may be here and withheld. */
+static struct failure find_deputys_limit(struct exchange *exchange)
+{
+    const struct attempt *attempt = exchange->course.running[0];
+    struct failure failure = {REASON_OK, course_phase(exchange), NULL};
+    if (is_time_to_accept(exchange))
+        failure.reason = REASON_ACCEPTED;
+    else if (attempt &&
+             exchange_timer_fired(exchange, attempt_finish_limit(exchange, attempt), REASON_DEADLINE_EXCEEDED))
+        failure = (struct failure){REASON_DEADLINE_EXCEEDED, failure.phase, PAST_FINISH_WITHIN};
+    return failure;
 }
 
 enum exchange_state course_advance(struct exchange *exchange)
@@ -302,18 +329,22 @@ enum exchange_state course_advance(struct exchange *exchange)
     if (exchange_client_failed(exchange, course_phase(exchange), &failure))
         return exchange_fail(exchange, failure);
 
-    enum exchange_state state = EXCHANGE_ATTEMPTING;
-    while (state == EXCHANGE_ATTEMPTING) {
-        /* An answer that is already here in full is better than a 504 sent at the same moment. */
-        if (exchange_timer_fired(exchange, exchange->deadline, REASON_DEADLINE_EXCEEDED) && !has_whole_response(course))
-            return expire(exchange);
-        if (exchange_is_due(exchange, course->next_start))
+    for (;;) {
+        bool is_late = exchange_timer_fired(exchange, exchange->deadline, REASON_DEADLINE_EXCEEDED);
+        if (!is_late && exchange_is_due(exchange, course->next_start))
             start_next(exchange);
-        size_t slot = advance_attempts(exchange);
-        if (slot < MOST_AT_ONCE)
-            state = handle_result(exchange, slot);
-        else if (!start_hedge(exchange))
-            break;
+        /* An answer that is already here in full is better than a 504 sent at the same moment. */
+        size_t slot = !is_late || has_whole_response(course) ? advance_attempts(exchange) : MOST_AT_ONCE;
+        if (slot < MOST_AT_ONCE) {
+            enum exchange_state state = handle_result(exchange, slot);
+            if (state != EXCHANGE_ATTEMPTING)
+                return state;
+        } else if (exchange->deputy && (failure = find_deputys_limit(exchange)).reason != REASON_OK) {
+            return exchange_fail(exchange, failure);
+        } else if (is_late) {
+            return expire(exchange);
+        } else if (!start_hedge(exchange)) {
+            return EXCHANGE_ATTEMPTING;
+        }
     }
-    return state;
 }

@@ -2,6 +2,7 @@
  * One client request, from its head to its log line. Its task does everything, for its attempts too.
  *
  *   exchange.c  the states, and the one exit
+ *   intake.c    the states before any attempt
  *   course.c    which attempts are made: retries, hedges and fallbacks
  *   attempt.c   one try at one server
  *   relay.c     the chosen response's way to the client
@@ -24,6 +25,7 @@ struct pin {
 enum exchange_state {
     EXCHANGE_ARRIVED,
     EXCHANGE_COLLECTING, /* the whole body, under finish_within */
+    EXCHANGE_CONSULTING, /* its deputy */
     EXCHANGE_ATTEMPTING,
     EXCHANGE_RELAYING,
     EXCHANGE_TUNNELLING,
@@ -66,6 +68,7 @@ struct exchange {
     bool idempotent;
     bool awaits_continue; /* the client holds its body back until it gets a 100 */
 
+    struct deputy *deputy; /* usually NULL */
     struct upload upload;
     struct course course;
 
@@ -117,6 +120,11 @@ bool exchange_client_failed(struct exchange *exchange, enum phase phase, struct 
 
 /* Gives the client its answer, or cuts the one under way, and returns the state that follows. */
 enum exchange_state exchange_fail(struct exchange *exchange, struct failure failure);
+
+/* intake.c */
+enum exchange_state intake_arrive(struct exchange *exchange);
+enum exchange_state intake_collect(struct exchange *exchange);
+enum exchange_state intake_consult(struct exchange *exchange);
 
 /* course.c */
 void course_begin(struct exchange *exchange);

@@ -201,7 +201,11 @@ struct head *forward_request_head(const struct exchange *exchange, const struct 
 void forward_add_delivery(const struct exchange *exchange, struct head *head, bool delivered)
 {
     head_set(head, FIELD_CURFEW_DELIVERY, delivered ? TEXT("unknown") : TEXT("not-sent"));
-    if (!delivered || exchange->idempotent)
+    /* With a receipt, asking again is how the caller gets its answer, unless that is lost for good. */
+    enum reason reason = exchange->record.outcome.reason;
+    bool has_receipt = exchange->deputy && reason != REASON_OUTCOME_UNKNOWN && reason != REASON_NOT_REPLAYABLE &&
+                       head_has(exchange->record.request, FIELD_IDEMPOTENCY_KEY);
+    if (!delivered || exchange->idempotent || has_receipt || reason == REASON_ACCEPTED)
         return;
     if (rpc_is_grpc(exchange->rpc))
         head_set(head, FIELD_GRPC_RETRY_PUSHBACK_MS, TEXT("-1"));

@@ -147,7 +147,8 @@ enum exchange_state relay_to_nobody(struct exchange *exchange)
     struct buffer unwanted = {0};
     attempt_advance(exchange, attempt);
     upload_feed(&exchange->upload, NULL, upstream, &attempt->fed);
-    stream_receive(upstream, &unwanted);
+    if (!attempt_is_withheld(exchange, attempt))
+        stream_receive(upstream, &unwanted);
     buffer_clear(&unwanted);
     if (attempt_is_protected(exchange, attempt) && !exchange->proxy->stopping &&
         !exchange_is_due(exchange, attempt_finish_limit(exchange, attempt)))

@@ -3,11 +3,6 @@
 #include "curfew/base/json.h"
 #include "forward.h"
 
-struct reply {
-    struct head *head;
-    struct buffer body;
-};
-
 static void describe_budget(const struct exchange *exchange, struct buffer *out)
 {
     const struct exchange_record *record = &exchange->record;
@@ -35,6 +30,8 @@ static struct buffer describe(const struct exchange *exchange)
     buffer_reserve(&sentence, 128);
     if (failure->reason == REASON_DEADLINE_EXCEEDED && !failure->detail)
         describe_budget(exchange, &sentence);
+    else if (failure->reason == REASON_DEADLINE_EXCEEDED)
+        buffer_append(&sentence, TEXT("Time ran out"));
     else
         buffer_append(&sentence, text_from_string(reason_info(failure->reason)->sentence));
     if (failure->detail) {
@@ -71,8 +68,16 @@ static void add_error_fields(const struct exchange *exchange, struct head *head)
     head_extend_value(head, text_from_string(reason_proxy_error(record->outcome.reason, record->outcome.phase)));
     head_close_field(head);
     add_cause_fields(exchange, head);
-    if (record->outcome.reason == REASON_OVERLOADED) {
-        struct duration wait = record->upstream ? upstream_retry_after(record->upstream) : seconds(1);
+    enum reason reason = record->outcome.reason;
+    if (reason == REASON_ACCEPTED) {
+        head_add_named(head, field_name_of(TEXT("Location")), exchange->deputy->location);
+        if (!exchange->deputy->needs_no_route)
+            head_add_named(head, field_name_of(TEXT("Preference-Applied")), TEXT("respond-async"));
+    }
+    if (reason == REASON_OVERLOADED || reason == REASON_ACCEPTED || reason == REASON_IN_PROGRESS ||
+        reason == REASON_STORE_UNAVAILABLE) {
+        struct duration wait =
+            reason == REASON_OVERLOADED && record->upstream ? upstream_retry_after(record->upstream) : seconds(1);
         head_add_number(head, FIELD_RETRY_AFTER, (uint64_t)(wait.ns / NS_PER_SECOND));
     }
 }
@@ -90,13 +95,14 @@ static void append_number_member(struct buffer *out, struct text key, int64_t va
 }
 
 /* RFC 9457. */
-static void write_problem(const struct exchange *exchange, struct reply *reply)
+static void write_problem(const struct exchange *exchange, struct answer *reply)
 {
     const struct exchange_record *record = &exchange->record;
     const struct reason_info *reason = reason_info(record->outcome.reason);
     struct buffer *out = &reply->body;
     reply->head->status = (uint16_t)reason->status;
-    head_add(reply->head, FIELD_CONTENT_TYPE, TEXT("application/problem+json"));
+    head_add(reply->head, FIELD_CONTENT_TYPE,
+             reason->status < 400 ? TEXT("application/json") : TEXT("application/problem+json"));
     buffer_reserve(out, 1024);
     append_text_member(out, TEXT("{\"title\":"), status_phrase(reason->status));
     append_number_member(out, TEXT(",\"status\":"), reason->status);
@@ -111,12 +117,14 @@ static void write_problem(const struct exchange *exchange, struct reply *reply)
                          duration_to_ms(time_since(record->began, exchange_now(exchange))));
     append_number_member(out, TEXT(",\"attempts\":"), record->attempts);
     append_text_member(out, TEXT(",\"request_id\":"), record_request_id(record));
+    if (record->outcome.reason == REASON_ACCEPTED)
+        append_text_member(out, TEXT(",\"location\":"), exchange->deputy->location);
     buffer_append(out, TEXT(",\"detail\":"));
     append_sentence(exchange, out, json_append_string);
     buffer_append(out, TEXT("}\n"));
 }
 
-static void write_substitute(const struct substitute_config *substitute, struct reply *reply)
+static void write_substitute(const struct substitute_config *substitute, struct answer *reply)
 {
     reply->head->status = (uint16_t)substitute->status;
     if (substitute->content_type.length)
@@ -192,7 +200,7 @@ static void append_closing_message(const struct exchange *exchange, enum rpc_pro
     head_free(trailers);
 }
 
-static void write_rpc_error(const struct exchange *exchange, struct reply *reply)
+static void write_rpc_error(const struct exchange *exchange, struct answer *reply)
 {
     if (exchange->rpc == RPC_CONNECT_UNARY) {
         reply->head->status = (uint16_t)rpc_connect_error(grpc_code_of(exchange)).status;
@@ -208,15 +216,21 @@ static void write_rpc_error(const struct exchange *exchange, struct reply *reply
         add_grpc_status(exchange, reply->head);
 }
 
-static void send_whole(struct exchange *exchange, struct reply *reply)
+static void send_whole(struct exchange *exchange, struct answer *reply)
 {
-    if (exchange->rpc != RPC_GRPC && status_has_body(reply->head->status))
+    if (exchange->rpc != RPC_GRPC && !reply->trailers && status_has_body(reply->head->status))
         reply->head->content_length = (int64_t)buffer_length(&reply->body);
     if (!head_is_method(exchange->record.request, TEXT("HEAD")))
         exchange->record.bytes_out = buffer_length(&reply->body);
     forward_response_head(exchange, reply->head);
     stream_send_buffer(exchange->client, &reply->body);
-    stream_send_end(exchange->client, NULL);
+    stream_send_end(exchange->client, reply->trailers);
+}
+
+void reply_with_answer(struct exchange *exchange, struct answer *answer)
+{
+    exchange->record.status = answer->head->status;
+    send_whole(exchange, answer);
 }
 
 bool reply_has_substitute(const struct exchange *exchange, enum reason reason)
@@ -230,7 +244,7 @@ bool reply_has_substitute(const struct exchange *exchange, enum reason reason)
 void reply_with_failure(struct exchange *exchange)
 {
     struct exchange_record *record = &exchange->record;
-    struct reply reply = {.head = head_new()};
+    struct answer reply = {.head = head_new()};
     record->status = (uint16_t)reason_info(record->outcome.reason)->status;
     if (reply_has_substitute(exchange, record->outcome.reason)) {
         write_substitute(&exchange_route(exchange)->substitute, &reply);
@@ -261,7 +275,7 @@ void reply_between_messages(struct exchange *exchange)
 /* TRACE is refused, since echoing a request would hand its cookies to a script. */
 void reply_as_last_hop(struct exchange *exchange)
 {
-    struct reply reply = {.head = head_new()};
+    struct answer reply = {.head = head_new()};
     bool is_trace = head_is_method(exchange->record.request, TEXT("TRACE"));
     exchange->record.status = reply.head->status = is_trace ? 405 : 200;
     if (is_trace)

@@ -76,7 +76,8 @@ static void begin_generation(struct supervisor *supervisor, struct config *confi
 bool supervisor_apply(struct supervisor *supervisor, struct config *config, struct buffer *errors)
 {
     int log = open_log(config, errors);
-    bool is_open = log >= 0 && ports_open(&supervisor->ports, config, errors);
+    bool is_open = log >= 0 && archives_open(supervisor->crew.archives, config, errors) &&
+                   ports_open(&supervisor->ports, config, errors);
     int *listeners = is_open ? copy_listeners(supervisor, config, errors) : NULL;
     if (listeners) {
         log_writer_switch(supervisor->crew.log_writer, log);

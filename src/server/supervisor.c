@@ -104,6 +104,7 @@ static void prepare(struct supervisor *supervisor, unsigned workers)
 
     doorbell_init(&crew->supervisor, &supervisor->task);
     crew->accepting = true;
+    crew->archives = archives_new();
     crew->log_writer = log_writer_start(open("/dev/null", O_WRONLY | O_CLOEXEC));
     crew->workers = allocate_zeroed(workers, sizeof(struct worker *));
     for (; crew->count < workers; crew->count++) {
@@ -128,6 +129,8 @@ static void serve(struct supervisor *supervisor)
     for (size_t i = 0; i < crew->count; i++)
         worker_join(crew->workers[i]);
 
+    archives_free(crew->archives);
+
     uint64_t dropped = log_writer_stop(crew->log_writer);
     if (dropped)
         diagnose("%" PRIu64 " lines of the access log were dropped", dropped);
@@ -143,10 +146,12 @@ bool supervise(struct config *config, const char *path)
     bool started = supervisor_apply(&supervisor, config, &errors);
     diagnose_lines(buffer_text(&errors));
     buffer_clear(&errors);
-    if (started)
+    if (started) {
         serve(&supervisor);
-    else
+    } else {
+        archives_free(supervisor.crew.archives);
         log_writer_stop(supervisor.crew.log_writer);
+    }
 
     /* Closing the loop puts back each signal's default action, and a late one must not change the exit status. */
     sigset_t all;

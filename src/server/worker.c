@@ -110,13 +110,16 @@ static void wind_down(struct worker *worker, enum worker_mode mode)
 {
     if (worker->acceptor && worker->crew->accepting)
         stop_accepting(worker);
+    worker->office.watcher = &worker->task;
     if (worker->service.state == SERVICE_OPEN)
         service_drain(&worker->service);
     if (mode == WORKER_STOPPING && worker->service.state != SERVICE_STOPPED) {
         service_stop(&worker->service);
         proxy_stop(&worker->proxy);
+        office_stop(&worker->office);
     }
-    if (!worker->crew->accepting && worker->connections == 0 && list_is_empty(&worker->proxy.exchanges)) {
+    if (!worker->crew->accepting && worker->connections == 0 && list_is_empty(&worker->proxy.exchanges) &&
+        list_is_empty(&worker->office.clerks)) {
         proxy_clear(&worker->proxy);
         loop_stop(worker->loop);
     }
@@ -165,6 +168,8 @@ struct worker *worker_new(struct crew *crew, size_t index, int *error)
     worker->service.connection_closed = note_connection_closed;
     proxy_init(&worker->proxy, scheduler, loop_network(loop), index, random_from_system());
     worker->proxy.exchange_ended = note_exchange_ended;
+    office_init(&worker->office, crew->archives);
+    worker->proxy.deputies = &worker->office.source;
     access_log_init(&worker->log, scheduler, crew->log_writer);
     worker->acceptor = index == 0 ? acceptor_new(crew, loop) : NULL;
     return worker;

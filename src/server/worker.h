@@ -6,6 +6,7 @@
 #include "curfew/codec/service.h"
 #include "curfew/net/loop.h"
 #include "curfew/proxy/proxy.h"
+#include "curfew/receipt/office.h"
 
 enum worker_mode {
     WORKER_SERVING,
@@ -19,6 +20,7 @@ struct crew {
     size_t count;
     size_t descriptor_limit;
     struct log_writer *log_writer;
+    struct archives *archives;
     atomic_size_t running;
     atomic_bool accepting;      /* until the first worker has closed the listeners for good */
     struct doorbell supervisor; /* rung as each worker obeys an order or ends */
@@ -31,6 +33,7 @@ struct worker {
     struct task task;
     struct service service;
     struct proxy proxy;
+    struct office office;
     struct access_log log;
     struct acceptor *acceptor; /* the first worker's only */
     struct instant next_sweep;

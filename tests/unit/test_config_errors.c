@@ -12,9 +12,9 @@ static void unknown_keys_get_the_nearest_spelling(void **state)
          "1:18: unknown key \"colour\"; the keys here are attempts, try_timeout, backoff, statuses, keyed_writes"},
         {WITH_TOP("limits: {x-note: 1}"), "1:10: unknown key \"x-note\"; the keys here are head, fields, head_timeout, "
                                           "client_idle, connections, streams"},
-        {WITH_TOP("receipt_store: none"),
-         "1:1: unknown key \"receipt_store\"; the keys here are name, workers, listen, admin, access_log, "
-         "trusted_proxies, drain, deadline_headers, limits, tracing, upstreams, defaults, routes"},
+        {WITH_TOP("cache: none"),
+         "1:1: unknown key \"cache\"; the keys here are name, workers, listen, admin, access_log, "
+         "trusted_proxies, drain, deadline_headers, limits, tracing, receipt_store, upstreams, defaults, routes"},
         {WITH_TOP("name: a\n"
                   "name: b"),
          "2:1: the key \"name\" is repeated; it is first set on line 1"},

@@ -110,6 +110,15 @@ struct match_config {
     struct header_settings headers; /* sorted by name */
 };
 
+struct receipts_config {
+    bool enabled;
+    ARRAY_OF(struct field_name) owner;
+    ARRAY_OF(struct field_name) key_scope; /* `namespace` */
+    struct duration keep;
+    bool require_key;
+    uint64_t max_response;
+};
+
 struct route_config {
     struct text name; /* unique */
     size_t index;
@@ -136,6 +145,7 @@ struct route_config {
     struct hedge_rules hedge;
     struct substitute_config substitute;
     enum priority priority;
+    struct receipts_config receipts;
     const struct node *source; /* includes what it takes from `defaults` */
 };
 
@@ -145,6 +155,18 @@ struct tracing_config {
     struct text path;        /* the URL's own, or /v1/traces */
     struct tls_context *tls; /* for https */
     double sample;
+};
+
+struct store_config {
+    enum store_kind {
+        STORE_NONE,
+        STORE_SQLITE,
+        STORE_REDIS,
+    } kind;
+    struct text place; /* a path or a host */
+    uint16_t port;
+    unsigned database;
+    struct text user, password; /* either may be empty */
 };
 
 struct config {
@@ -164,6 +186,7 @@ struct config {
     struct deadline_headers deadline_headers; /* the built-in three, then those listed; at most 32, all different */
     struct limits_config limits;
     struct tracing_config tracing;
+    struct store_config receipt_store;
     ARRAY_OF(struct upstream_config) upstreams;
     ARRAY_OF(struct route_config) routes;
     struct route_table *route_table;

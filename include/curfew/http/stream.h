@@ -25,7 +25,8 @@ enum stream_fault {
     STREAM_CLOSED,  /* the peer closed, reset or cancelled */
     STREAM_REFUSED, /* the peer says that it did not process the request */
     STREAM_TLS_FAILED,
-    /* After these three, a server's wire still takes a response. */
+    /* After these, a server's wire still takes a response. */
+    STREAM_MISDIRECTED,
     STREAM_INVALID,
     STREAM_HEAD_TOO_LARGE,
     STREAM_HEAD_TOO_SLOW,

@@ -18,6 +18,8 @@ bool path_cut_segment(struct text *rest, struct text *segment);
 /* Appends the one spelling that all equivalent spellings of a segment share. It is never longer. */
 void path_normalise_segment(struct text segment, struct buffer *out);
 
+void percent_decode(struct text text, struct buffer *out);
+
 /* Whether any server might read a segment as "." or "..", and so resolve the path to another one. */
 bool path_has_dot_segment(struct text path);
 

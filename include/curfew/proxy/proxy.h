@@ -2,11 +2,13 @@
 #pragma once
 
 #include "curfew/base/random.h"
-#include "curfew/proxy/record.h"
+#include "curfew/proxy/deputy.h"
 
 struct proxy {
     /* Called exactly once for each exchange, as its last act. */
     void (*exchange_ended)(struct proxy *proxy, const struct exchange_record *record);
+    /* Asked about each request while the configuration has a receipt store. May be NULL otherwise. */
+    struct deputy_source *deputies;
 
     struct scheduler *scheduler;
     struct network *network;
