@@ -13,3 +13,10 @@ endif()
 # The request path crosses many small files, and link-time optimisation inlines across them.
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
 set(CMAKE_C_FLAGS_RELEASE "-O2 -g -DNDEBUG")
+
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+include(CheckPIESupported)
+check_pie_supported()
+add_compile_options(-fstack-protector-strong -fstack-clash-protection -fno-plt
+                    "$<$<CONFIG:Release>:-U_FORTIFY_SOURCE;-D_FORTIFY_SOURCE=2>")
+add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack)

@@ -1,6 +1,7 @@
 /* Serves HTTP/1.0 and 1.1 on one connection. Pipelined requests wait their turn in the transport's input. */
 #include "connection.h"
 #include "curfew/base/memory.h"
+#include "curfew/net/tls.h"
 #include "http1_reader.h"
 #include "http1_tunnel.h"
 #include "http1_writer.h"
@@ -50,6 +51,8 @@ static void hand_to_service(struct http1_server *server)
     struct flow *request = &server->stream->incoming;
     if (!request->heads)
         flow_put_head(request, http1_reader_salvage(&server->reader));
+    if (!tls_admits(connection->transport, head_part(request->heads, HEAD_AUTHORITY)))
+        stream_fail(server->stream, STREAM_MISDIRECTED, TLS_NOT_ADMITTED);
     server->is_http_1_0 = request->heads->version == HTTP_1_0;
     server->is_head_method = head_is_method(request->heads, TEXT("HEAD"));
     server->accepted = server->has_served = true;

@@ -35,7 +35,7 @@ static void take_request(struct http2_stream *stream, struct head *head)
     struct connection *connection = &server_of(stream->session)->connection;
     stream->answers_head_method = head_is_method(head, TEXT("HEAD"));
     if (!tls_admits(connection->transport, head_part(head, HEAD_AUTHORITY)))
-        stream_fail(stream->stream, STREAM_INVALID, TLS_NOT_ADMITTED);
+        stream_fail(stream->stream, STREAM_MISDIRECTED, TLS_NOT_ADMITTED);
     flow_put_head(&stream->stream->incoming, head);
     task_wake_at(&stream->task, NEVER);
     struct arrival arrival = {&connection->peer, stream->began, task_now(&stream->task)};

@@ -219,7 +219,8 @@ static bool prepare(struct sqlite_store *store, const char *path)
 {
     if (!execute(store, "BEGIN IMMEDIATE") || !finish_transaction(store, check_or_create_schema(store)))
         return false;
-    if (!make_private(store, path) || !execute(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384"))
+    if (!make_private(store, path) ||
+        !execute(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384"))
         return false;
     for (size_t i = 0; i < STATEMENT_COUNT; i++)
         if (sqlite3_prepare_v2(store->database, sql[i], -1, &store->statements[i], NULL) != SQLITE_OK)
