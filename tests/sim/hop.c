@@ -26,7 +26,7 @@ static void accept_stream(struct service *service, struct stream *stream, const 
     proxy_accept(&hop->proxy, stream, arrival);
 }
 
-static struct call *find_call(const struct hop *hop, const struct head *request)
+struct call *hop_find_call(const struct hop *hop, const struct head *request)
 {
     uint64_t number;
     HEAD_FOR_EACH_OF (each, request, field_name_of(TEXT(CALL_FIELD)))
@@ -38,7 +38,7 @@ static struct call *find_call(const struct hop *hop, const struct head *request)
 static void note_ending(struct proxy *proxy, const struct exchange_record *record)
 {
     struct hop *hop = CONTAINER_OF(proxy, struct hop, proxy);
-    struct call *call = find_call(hop, record->request);
+    struct call *call = hop_find_call(hop, record->request);
     hop->ended++;
     hop->world->movements++;
     if (call && call->request.port == hop->listener.port) {

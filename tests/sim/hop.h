@@ -21,6 +21,9 @@ struct hop {
 struct hop *hop_new(struct world *world, const char *format, ...) PRINTF_LIKE(2);
 void hop_reload(struct hop *hop, const char *format, ...) PRINTF_LIKE(2);
 
+/* The call that a request names, or NULL. */
+struct call *hop_find_call(const struct hop *hop, const struct head *request);
+
 /* Both count from zero, in the order of the configuration. */
 struct upstream *hop_upstream(const struct hop *hop, size_t upstream);
 struct standing hop_standing(const struct hop *hop, size_t upstream, size_t server);

@@ -6,7 +6,7 @@
 
 static void respond(struct delivery *delivery)
 {
-    const struct answer *answer = &delivery->answer;
+    const struct reaction *answer = &delivery->answer;
     struct conversation *conversation = &delivery->conversation;
     delivery->answer_due = NEVER;
     if (answer->status == 0) {
@@ -31,7 +31,7 @@ static void run(struct task *task)
     task_wake_at(task, conversation->speaker ? instant_min(next, delivery->answer_due) : NEVER);
 }
 
-void delivery_answer(struct delivery *delivery, struct answer answer)
+void delivery_answer(struct delivery *delivery, struct reaction answer)
 {
     delivery->answer = answer;
     delivery->answer_due = instant_add(delivery->conversation.world->now, answer.after);
@@ -51,7 +51,7 @@ static void refuse(struct delivery *delivery)
     }
 }
 
-static struct answer choose_answer(struct delivery *delivery)
+static struct reaction choose_answer(struct delivery *delivery)
 {
     struct origin *origin = delivery->origin;
     size_t turn = size_min(origin->requests++, origin->answer_count - 1);
@@ -140,7 +140,7 @@ struct origin *origin_new(struct world *world, uint16_t port, enum protocol prot
     return origin;
 }
 
-void origin_answers(struct origin *origin, const struct answer *answers, size_t count)
+void origin_answers(struct origin *origin, const struct reaction *answers, size_t count)
 {
     REQUIRE(count <= COUNT_OF(origin->answers), "too many answers");
     memcpy(origin->answers, answers, count * sizeof *answers);

@@ -6,7 +6,7 @@
 /* Names the delivery that a response answers. */
 #define DELIVERY_FIELD "x-delivery"
 
-struct answer {
+struct reaction {
     struct duration after; /* from the end of the request */
     bool early;            /* or rather from its head */
     unsigned status;       /* zero for no response at all, but only the ending */
@@ -21,7 +21,7 @@ struct answer {
     } refusal;
 };
 
-#define NO_ANSWER ((struct answer){.ending = THEN_STALL})
+#define NO_ANSWER ((struct reaction){.ending = THEN_STALL})
 
 /* A request as a server got it. conversation.cut_at says when it was cancelled. */
 struct delivery {
@@ -30,7 +30,7 @@ struct delivery {
     struct call *call;        /* NULL if it names none */
     struct delivery *earlier; /* of the same call */
     size_t number;
-    struct answer answer;
+    struct reaction answer;
     struct instant answer_due, answered_at;
     bool is_scripted, was_refused;
 };
@@ -44,11 +44,11 @@ struct origin {
     struct duration deaf_for; /* after each head */
 
     /* Requests get these in turn, and the last from then on. */
-    struct answer answers[8];
+    struct reaction answers[8];
     size_t answer_count;
 
     /* Optional. Called at each head, in place of the answers. It may give NO_ANSWER, and delivery_answer() later. */
-    struct answer (*script)(struct delivery *delivery);
+    struct reaction (*script)(struct delivery *delivery);
     /* Optional. Called when a request is cancelled or its connection lost. */
     void (*cancelled)(struct delivery *delivery);
     void *context;
@@ -57,13 +57,13 @@ struct origin {
 /* It answers 200 at once until it is told otherwise. */
 struct origin *origin_new(struct world *world, uint16_t port, enum protocol protocol);
 
-void origin_answers(struct origin *origin, const struct answer *answers, size_t count);
-#define ORIGIN_ANSWERS(origin, ...)                              \
-    origin_answers(origin, (const struct answer[]){__VA_ARGS__}, \
-                   sizeof((const struct answer[]){__VA_ARGS__}) / sizeof(struct answer))
+void origin_answers(struct origin *origin, const struct reaction *answers, size_t count);
+#define ORIGIN_ANSWERS(origin, ...)                                \
+    origin_answers(origin, (const struct reaction[]){__VA_ARGS__}, \
+                   sizeof((const struct reaction[]){__VA_ARGS__}) / sizeof(struct reaction))
 
 /* `after` counts from now. Harmless if the request was cancelled. */
-void delivery_answer(struct delivery *delivery, struct answer answer);
+void delivery_answer(struct delivery *delivery, struct reaction answer);
 
 static inline const struct message *delivery_request(const struct delivery *delivery)
 {

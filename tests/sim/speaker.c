@@ -184,6 +184,12 @@ void speaker_stop_reading(struct speaker *speaker, struct duration how_long)
     task_wake(&speaker->task);
 }
 
+void speaker_object(struct speaker *speaker, const char *why)
+{
+    speaker->heard_nonsense = true;
+    speaker->world->nonsense = why;
+}
+
 /* False once nothing more will come. */
 static bool listen_to_peer(struct speaker *speaker)
 {

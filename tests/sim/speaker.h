@@ -125,6 +125,7 @@ struct instant conversation_continue(struct conversation *conversation);
 void conversation_break_off(struct conversation *conversation, enum ending ending);
 
 /* For the dialects. */
+void speaker_object(struct speaker *speaker, const char *why);
 void conversation_note(struct conversation *conversation, struct instant *moment);
 void conversation_leave(struct conversation *conversation);
 

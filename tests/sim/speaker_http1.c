@@ -105,7 +105,8 @@ static void start(struct speaker *speaker)
 
 static void read_bytes(struct speaker *speaker, struct text bytes)
 {
-    speaker->heard_nonsense |= llhttp_execute(&speaker->parser, bytes.data, bytes.length) != HPE_OK;
+    if (llhttp_execute(&speaker->parser, bytes.data, bytes.length) != HPE_OK)
+        speaker_object(speaker, llhttp_get_error_reason(&speaker->parser));
 }
 
 static void read_end(struct speaker *speaker)

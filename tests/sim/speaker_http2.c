@@ -92,8 +92,8 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame, int error, void *argument)
 {
     (void)session, (void)frame;
-    struct speaker *speaker = argument;
-    speaker->heard_nonsense |= error != NGHTTP2_ERR_STREAM_CLOSED && error != NGHTTP2_ERR_REFUSED_STREAM;
+    if (error != NGHTTP2_ERR_STREAM_CLOSED && error != NGHTTP2_ERR_REFUSED_STREAM)
+        speaker_object(argument, nghttp2_strerror(error));
     return 0;
 }
 
@@ -126,8 +126,9 @@ static void start(struct speaker *speaker)
 
 static void read_bytes(struct speaker *speaker, struct text bytes)
 {
-    if (nghttp2_session_mem_recv(speaker->session, (const uint8_t *)bytes.data, bytes.length) < 0)
-        speaker->heard_nonsense = true;
+    ssize_t result = nghttp2_session_mem_recv(speaker->session, (const uint8_t *)bytes.data, bytes.length);
+    if (result < 0)
+        speaker_object(speaker, nghttp2_strerror((int)result));
 }
 
 static void read_end(struct speaker *speaker)

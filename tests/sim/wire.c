@@ -140,7 +140,7 @@ static ssize_t send_some(struct transport *transport, struct text bytes)
 
     size_t count = maybe_split(world, size_min(bytes.length, room_to_send(end)));
     struct instant offered = end->backlog ? end->backlog_offered : world->now;
-    end->was_ever_full |= room_to_send(end) < bytes.length;
+    world->has_been_congested |= !end->is_scripted && room_to_send(end) < bytes.length;
     end->backlog = bytes.length - count;
     end->backlog_offered = offered;
     if (count < bytes.length) {

@@ -23,7 +23,6 @@ struct wire_end {
     int connect_error;
     bool is_scripted; /* it belongs to a test's client or server, not to curfew */
     bool resets_on_close, reset_was_reported;
-    bool was_ever_full; /* so its writer was held up by its reader */
 };
 
 static inline struct wire_end *wire_end_of(const struct transport *transport)
