@@ -45,3 +45,8 @@ struct position source_position(const struct node *source)
 {
     return source->position;
 }
+
+struct text source_text(const struct node *source)
+{
+    return source->text;
+}

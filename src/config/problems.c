@@ -1,19 +1,10 @@
 #include "problems.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-
-#include "curfew/base/memory.h"
 
 enum {
     LONGEST_MESSAGE = 1024,
     LONGEST_QUOTED = 64,
-};
-
-struct problem {
-    struct position position;
-    size_t sequence;
-    char *message;
 };
 
 void problems_add_about(struct problems *problems, struct position position, const char *subject, const char *format,
@@ -22,8 +13,9 @@ void problems_add_about(struct problems *problems, struct position position, con
     char message[LONGEST_MESSAGE];
     size_t start = subject ? (size_t)snprintf(message, sizeof message, "%s: ", subject) : 0;
     vsnprintf(message + start, sizeof message - start, format, arguments);
-    struct problem problem = {position, problems->count++, allocate_string(text_from_string(message))};
-    buffer_append(&problems->records, (struct text){(const char *)&problem, sizeof problem});
+    findings_add(problems->findings, SEVERITY_ERROR, (struct finding_place){problems->path, position, NULL}, "%s",
+                 message);
+    problems->count++;
 }
 
 void problems_add(struct problems *problems, struct position position, const char *format, ...)
@@ -32,30 +24,6 @@ void problems_add(struct problems *problems, struct position position, const cha
     va_start(arguments, format);
     problems_add_about(problems, position, NULL, format, arguments);
     va_end(arguments);
-}
-
-static int compare_problems(const void *left, const void *right)
-{
-    const struct problem *a = left, *b = right;
-    if (a->position.line != b->position.line)
-        return a->position.line < b->position.line ? -1 : 1;
-    if (a->position.column != b->position.column)
-        return a->position.column < b->position.column ? -1 : 1;
-    return a->sequence < b->sequence ? -1 : a->sequence > b->sequence;
-}
-
-void problems_flush(struct problems *problems, const char *path, struct buffer *out)
-{
-    if (problems->count == 0)
-        return;
-    struct problem *all = (void *)problems->records.block;
-    qsort(all, problems->count, sizeof *all, compare_problems);
-    for (size_t i = 0; i < problems->count; i++) {
-        buffer_printf(out, "%s:%u:%u: %s\n", path, all[i].position.line, all[i].position.column, all[i].message);
-        free(all[i].message);
-    }
-    buffer_clear(&problems->records);
-    problems->count = 0;
 }
 
 /* Pasted from a web page or a word processor, these look like a space or like nothing. */

@@ -1,13 +1,13 @@
-/* What is wrong with a file: gathered in any order, and printed in the file's. All zeroes is none. */
+/* What keeps a file from being read. Each problem becomes an error among the findings. */
 #pragma once
 
 #include <stdarg.h>
 
-#include "curfew/base/buffer.h"
-#include "curfew/config/source.h"
+#include "curfew/config/finding.h"
 
 struct problems {
-    struct buffer records;
+    struct findings *findings;
+    const char *path;
     size_t count;
 };
 
@@ -16,9 +16,6 @@ void problems_add(struct problems *problems, struct position position, const cha
 /* The message starts with "subject: ". */
 void problems_add_about(struct problems *problems, struct position position, const char *subject, const char *format,
                         va_list arguments) __attribute__((format(printf, 4, 0)));
-
-/* Appends each as "PATH:LINE:COLUMN: message\n", and forgets them. */
-void problems_flush(struct problems *problems, const char *path, struct buffer *out);
 
 struct quotation {
     char string[320];

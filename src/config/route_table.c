@@ -269,3 +269,17 @@ struct route_choice route_table_find(const struct route_table *table, const stru
         search_path(&search, &table->any_host, path, 0);
     return search.best;
 }
+
+const struct route_config *route_table_try(const struct route_table *table, const struct trial_request *trial)
+{
+    struct head *request = head_new();
+    head_set_part(request, HEAD_METHOD, trial->method);
+    head_set_part(request, HEAD_AUTHORITY, trial->host);
+    head_set_part(request, HEAD_TARGET, trial->path);
+    for (size_t i = 0; i < COUNT_OF(trial->headers); i++)
+        for (size_t j = 0; j < trial->headers[i].count; j++)
+            head_add_named(request, trial->headers[i].items[j].name, trial->headers[i].items[j].value);
+    const struct route_config *route = route_table_find(table, request).route;
+    head_free(request);
+    return route;
+}

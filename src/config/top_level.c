@@ -1,4 +1,5 @@
 /* The keys at the top of a file. */
+#include "curfew/config/rungs.h"
 #include "headers.h"
 #include "locations.h"
 #include "receipts.h"
@@ -130,12 +131,8 @@ static const struct config_key top_level_keys[] = {
 static struct duration automatic_drain(const struct config *config)
 {
     struct duration longest = seconds(SHORTEST_AUTOMATIC_DRAIN_SECONDS);
-    for (size_t i = 0; i < config->routes.count; i++) {
-        const struct route_config *route = &config->routes.items[i];
-        longest = duration_max(longest, route->budget.max_budget);
-        if (duration_is_finite(route->finish_within))
-            longest = duration_max(longest, route->finish_within);
-    }
+    for (size_t i = 0; i < config->routes.count; i++)
+        longest = duration_max(longest, route_longest_request(&config->routes.items[i]));
     return duration_min(longest, seconds(LONGEST_AUTOMATIC_DRAIN_SECONDS));
 }
 

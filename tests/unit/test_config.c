@@ -251,7 +251,8 @@ static void a_routes_own_key_replaces_the_default_whole(void **state)
 {
     (void)state;
     struct config *config = load_valid(WITH_ROUTES(
-        "[{}, {budget: 3s, retry: {}, set_headers: {B: b}, upstream: spare}, {retry: none}]\n"
+        "[{}, {match: {path: /b}, budget: 3s, retry: {}, set_headers: {B: b}, upstream: spare},\n"
+        " {match: {path: /c}, retry: none}]\n"
         "defaults: {upstream: api, budget: 2s, retry: {attempts: 5}, set_headers: {A: a}, fallback: spare}"));
     const struct route_config *routes = config->routes.items;
     assert_duration_equal(routes[0].budget.max_budget, "2s");
@@ -322,8 +323,8 @@ static void routes_get_readable_and_unique_names(void **state)
     static const char *const expected[] = {"/", "GET,PUT a.com/b/* +X-Key", "/c #3", "/c", "/c #2", "/c #4"};
     struct config *config = load_valid(
         WITH_ROUTES("\n- {}\n- match: {host: A.com, path: /b/*, methods: [get, PUT], headers: {X-Key: secret}}\n"
-                    "- match: {prefix: /c}\n- name: /c\n- name: \"/c #2\"\n- match: {path: /c}\ndefaults: {upstream: "
-                    "api, budget: 1s}"));
+                    "- match: {prefix: /c}\n- {name: /c, match: {path: /d}}\n- {name: \"/c #2\", match: {path: /e}}\n"
+                    "- match: {path: /c}\ndefaults: {upstream: api, budget: 1s}"));
     for (size_t i = 0; i < COUNT_OF(expected); i++)
         assert_string_equal(config->routes.items[i].name.data, expected[i]);
     config_free(config);

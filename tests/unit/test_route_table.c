@@ -167,11 +167,14 @@ static void methods_come_before_headers_and_both_yield_to_a_shorter_prefix(void 
 static void file_order_breaks_ties(void **state)
 {
     (void)state;
-    static const struct rule rules[] = {{"a", "headers: {A: 1}"}, {"b", "headers: {B: 1}"}, {"c", ""}, {"d", ""}};
+    static const struct rule rules[] = {{"a", "headers: {A: 1}"},
+                                        {"b", "headers: {B: 1}"},
+                                        {"c", "methods: [PUT, POST]"},
+                                        {"d", "methods: [PUT, PATCH]"}};
     for (int reversed = 0; reversed <= 1; reversed++) {
         struct config *config = load_rules(rules, COUNT_OF(rules), reversed);
         assert_lookup(config, (struct lookup){"GET h / A:1 B:1", reversed ? "b" : "a", 0});
-        assert_lookup(config, (struct lookup){"GET h /", reversed ? "d" : "c", 0});
+        assert_lookup(config, (struct lookup){"PUT h /", reversed ? "d" : "c", 0});
         config_free(config);
     }
 }

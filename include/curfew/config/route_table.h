@@ -10,3 +10,12 @@ struct route_choice {
 };
 
 struct route_choice route_table_find(const struct route_table *table, const struct head *request);
+
+/* A request that is made up, to learn where such a one would go. */
+struct trial_request {
+    struct text method, host, path;
+    struct header_settings headers[3]; /* it has those of every list */
+};
+
+/* NULL if no route matches. */
+const struct route_config *route_table_try(const struct route_table *table, const struct trial_request *trial);

@@ -1,7 +1,7 @@
 /* Where in its file a setting was written. */
 #pragma once
 
-#include <stdbool.h>
+#include "curfew/base/text.h"
 
 struct node;
 
@@ -14,3 +14,6 @@ struct position {
 const struct node *source_find(const struct node *source, const char *keys);
 
 struct position source_position(const struct node *source);
+
+/* A plain value as it was written, with its variables expanded. */
+struct text source_text(const struct node *source);
