@@ -2,6 +2,8 @@
 
 #include "curfew/base/buffer.h"
 
+struct config;
+
 enum exit_status {
     EXIT_FINE = 0,
     EXIT_BAD_INPUT = 1,
@@ -16,7 +18,8 @@ struct command {
     enum exit_status (*run)(int count, char **arguments);
 };
 
-extern const struct command run_command, check_command, receipts_command;
+extern const struct command run_command, check_command, explain_command, suggest_command, schema_command,
+    receipts_command;
 
 /* Says what is wrong and where help is. */
 enum exit_status usage_error(const struct command *command, const char *format, ...) PRINTF_LIKE(2);
@@ -26,3 +29,9 @@ enum exit_status option_error(const struct command *command, int option, char **
 
 /* Writes them to stderr and clears them. */
 void print_errors(struct buffer *errors);
+
+/* The same to stdout, ahead of whatever goes to stderr next. */
+void print_report(struct buffer *report);
+
+/* NULL after printing the file's errors. */
+struct config *load_or_complain(const char *path);

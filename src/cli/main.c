@@ -3,8 +3,10 @@
 #include <stdio.h>
 
 #include "command.h"
+#include "curfew/config/load.h"
 
-static const struct command *const commands[] = {&run_command, &check_command, &receipts_command};
+static const struct command *const commands[] = {&run_command,     &check_command,  &explain_command,
+                                                 &suggest_command, &schema_command, &receipts_command};
 
 static void print_overview(FILE *out)
 {
@@ -41,6 +43,21 @@ void print_errors(struct buffer *errors)
     buffer_clear(errors);
 }
 
+void print_report(struct buffer *report)
+{
+    fwrite(buffer_text(report).data, 1, buffer_length(report), stdout);
+    fflush(stdout);
+    buffer_clear(report);
+}
+
+struct config *load_or_complain(const char *path)
+{
+    struct buffer errors = {0};
+    struct config *config = config_load_file(path, &errors);
+    print_errors(&errors);
+    return config;
+}
+
 static bool asks_for_help(const char *argument)
 {
     return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
@@ -54,7 +71,11 @@ static enum exit_status dispatch(const struct command *command, int count, char 
             return EXIT_FINE;
         }
     }
-    return command->run(count, arguments);
+    enum exit_status status = command->run(count, arguments);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    fputs("curfew: cannot write the output\n", stderr);
+    return EXIT_BAD_INPUT;
 }
 
 int main(int count, char **arguments)

@@ -3,7 +3,7 @@
 #include <yaml.h>
 
 #include "curfew/base/memory.h"
-#include "name_map.h"
+#include "curfew/config/name_map.h"
 #include "variables.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "name_map.h"
+#include "curfew/config/name_map.h"
 
 #include <stdlib.h>
 

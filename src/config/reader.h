@@ -3,8 +3,8 @@
 
 #include "arena.h"
 #include "curfew/config/config.h"
+#include "curfew/config/name_map.h"
 #include "curfew/config/schema.h"
-#include "name_map.h"
 #include "node.h"
 #include "spelling.h"
 

@@ -74,7 +74,7 @@ const struct value_type receipt_store_type = {
 };
 
 static const struct value_type response_size_type = {
-    .description = SIZE_DESCRIPTION,
+    SIZE_VALUE,
     .least = 1,
     .most = LARGEST_STORED_RESPONSE,
     .read = read_size,

@@ -2,8 +2,8 @@
  * One trie holds every route. A way down spells a host, the segments of a path, whether the path ends there, a
  * method, and then the name and value of each header. Every edge that carries text is in one hash table.
  */
+#include "curfew/config/name_map.h"
 #include "curfew/http/target.h"
-#include "name_map.h"
 #include "route_trie.h"
 
 enum {

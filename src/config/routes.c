@@ -64,7 +64,7 @@ static bool read_hedge(struct reader *reader, const struct value_type *type, str
 }
 
 static const struct value_type hedge_type = {
-    .description = DURATION_DESCRIPTION,
+    DURATION_VALUE,
     .size = sizeof(struct hedge_rules),
     .words = WORDS("none", "auto"),
     .meanings = (const struct hedge_rules[]){{HEDGE_NONE, {INT64_MAX}}, {HEDGE_AUTO, {INT64_MAX}}},
@@ -118,12 +118,8 @@ static const struct value_type priority_type = {
 };
 
 static const struct value_type body_size_type = {
-    .description = SIZE_DESCRIPTION,
-    .size = sizeof(uint64_t),
-    .words = WORDS("none"),
-    .meanings = &(const uint64_t){NO_SIZE_LIMIT},
-    .least = 1,
-    .read = read_size,
+    SIZE_VALUE, .size = sizeof(uint64_t), .words = WORDS("none"), .meanings = &(const uint64_t){NO_SIZE_LIMIT},
+    .least = 1, .read = read_size,
 };
 
 #define ROUTE(member) offsetof(struct route_config, member)

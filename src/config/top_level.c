@@ -21,7 +21,7 @@ static const struct value_type connections_type = {WHOLE_NUMBER_OR_AUTO(MOST_CON
 static const struct value_type count_type = {WHOLE_NUMBER(1, UINT16_MAX)};
 
 static const struct value_type head_size_type = {
-    .description = SIZE_DESCRIPTION,
+    SIZE_VALUE,
     .least = SMALLEST_HEAD,
     .most = LARGEST_HEAD,
     .read = read_size,
@@ -99,11 +99,8 @@ static const struct value_type access_log_type = {
 
 /* `auto` stays FOREVER until the routes are known. */
 static const struct value_type drain_type = {
-    .description = DURATION_DESCRIPTION,
-    .size = sizeof(struct duration),
-    .words = WORDS("auto"),
-    .meanings = &FOREVER,
-    .read = read_duration,
+    DURATION_VALUE,       .size = sizeof(struct duration), .words = WORDS("auto"),
+    .meanings = &FOREVER, .read = read_duration,
 };
 
 #define CONFIG(member) offsetof(struct config, member)

@@ -161,15 +161,11 @@ const struct value_type fraction_type = {
     .read = read_fraction,
 };
 
-const struct value_type delay_type = {.description = DURATION_DESCRIPTION, .read = read_duration};
+const struct value_type delay_type = {DURATION_VALUE, .read = read_duration};
 
-const struct value_type period_type = {.description = DURATION_DESCRIPTION, .least = NS_PER_MS, .read = read_duration};
+const struct value_type period_type = {DURATION_VALUE, .least = NS_PER_MS, .read = read_duration};
 
 const struct value_type timeout_type = {
-    .description = DURATION_DESCRIPTION,
-    .size = sizeof(struct duration),
-    .words = WORDS("none"),
-    .meanings = &FOREVER,
-    .least = NS_PER_MS,
-    .read = read_duration,
+    DURATION_VALUE,     .size = sizeof(struct duration), .words = WORDS("none"), .meanings = &FOREVER,
+    .least = NS_PER_MS, .read = read_duration,
 };

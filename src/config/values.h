@@ -13,8 +13,10 @@ extern const struct value_type delay_type;    /* a duration that may be zero */
 extern const struct value_type period_type;   /* one of at least 1 ms */
 extern const struct value_type timeout_type;  /* the same, or none */
 
-#define DURATION_DESCRIPTION "a duration such as 250ms or 1.5s"
-#define SIZE_DESCRIPTION "a size such as 64KiB or 10MB"
+/* The members that every type of duration has, and every type of size. */
+#define DURATION_VALUE \
+    .description = "a duration such as 250ms or 1.5s", .pattern = "^ *([0-9.]+ *(ns|us|µs|ms|s|m|h|d) *)+$"
+#define SIZE_VALUE .description = "a size such as 64KiB or 10MB", .pattern = "^[0-9.]+ *([KMGkmg][Ii]?[Bb]|[Bb])?$"
 
 /* The members of a type that stores an unsigned. */
 #define WHOLE_NUMBER(lowest, highest)                                                                     \

@@ -5,7 +5,7 @@ import pytest
 
 from support import ROOT
 
-LAYERS = ["base", "http", "policy", "net", "codec", "config", "state", "proxy", "receipt", "server", "cli"]
+LAYERS = ["base", "http", "policy", "net", "codec", "config", "state", "proxy", "receipt", "advice", "server", "cli"]
 LIBRARY_LAYERS = {
     r"uv(\.h|/.*)": ["net"],
     r"openssl/(ssl|tls1)\.h": ["net"],

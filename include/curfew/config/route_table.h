@@ -14,7 +14,7 @@ struct route_choice route_table_find(const struct route_table *table, const stru
 /* A request that is made up, to learn where such a one would go. */
 struct trial_request {
     struct text method, host, path;
-    struct header_settings headers[3]; /* it has those of every list */
+    struct header_settings headers[2]; /* it has those of both lists */
 };
 
 /* NULL if no route matches. */

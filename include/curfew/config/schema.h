@@ -1,6 +1,8 @@
-/* The keys of a configuration, as data. Parsing, defaults and spelling hints all come from these tables. */
+/* The keys of a configuration, as data. Parsing, defaults, spelling hints and the JSON Schema all come from these
+ * tables. */
 #pragma once
 
+#include "curfew/base/buffer.h"
 #include "curfew/config/source.h"
 
 #include <stddef.h>
@@ -36,6 +38,7 @@ struct config_key {
 struct value_type {
     enum value_shape shape;
     const char *description; /* completes "expected ...", without the words */
+    const char *pattern;     /* a regular expression that every valid text matches, for editors; or NULL */
     size_t size;             /* of what is stored */
 
     const char *const *words; /* such as "none", accepted besides the shape; ends with NULL */
@@ -52,3 +55,5 @@ struct value_type {
 
 /* The whole file. */
 extern const struct value_type config_schema;
+
+void config_schema_print(struct buffer *out);
