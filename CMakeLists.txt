@@ -27,6 +27,8 @@ file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(curfew ${cli_sources})
 target_link_libraries(curfew PRIVATE curfew_core)
 
+include(cmake/Install.cmake)
+
 if(CURFEW_TESTS)
     enable_testing()
     add_subdirectory(tests)

@@ -4,8 +4,10 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -14,6 +16,8 @@
 enum {
     BATCH_CAPACITY = 4 << 20, /* pages that are never used cost nothing */
     SECONDS_TO_FINISH = 2,
+    POLL_MS = 100,
+    INTERRUPTION = SIGURG, /* which nothing else here uses */
 };
 
 struct batch {
@@ -25,11 +29,16 @@ struct log_writer {
     pthread_t thread;
     int descriptor;
     atomic_uint_least64_t dropped_lines;
+    atomic_bool is_new_file;
 
     /* The thread's own. */
     struct batch writing;
     struct text unwritten;
-    bool line_is_torn;
+    enum {
+        LINE_WHOLE,
+        LINE_BEGUN,
+        LINE_TORN, /* and its rest dropped */
+    } line;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -45,28 +54,47 @@ static void drop(struct log_writer *writer, struct text lines)
     writer->dropped_lines += count;
 }
 
-/* The only place where the thread can be cancelled, since it holds no lock here. */
-static ssize_t write_blocking(int descriptor, struct text text)
+/* 0 if it should be tried again. The only place where the thread can be cancelled, since it holds no lock here. */
+static ssize_t write_some(int descriptor, struct text text)
 {
-    ssize_t count;
     pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
-    while ((count = write(descriptor, text.data, text.length)) < 0 && (errno == EINTR || errno == EAGAIN))
-        poll(&(struct pollfd){.fd = descriptor, .events = POLLOUT}, 1, -1);
+    ssize_t count = write(descriptor, text.data, text.length);
+    if (count < 0 && (errno == EINTR || errno == EAGAIN)) {
+        poll(&(struct pollfd){.fd = descriptor, .events = POLLOUT}, 1, POLL_MS);
+        count = 0;
+    }
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
     return count;
+}
+
+/* False if the descriptor has failed. */
+static bool write_more(struct log_writer *writer)
+{
+    /* A file starts with a whole line. */
+    if (atomic_exchange(&writer->is_new_file, false)) {
+        if (writer->line == LINE_BEGUN)
+            drop(writer, text_cut(&writer->unwritten, '\n'));
+        writer->line = LINE_WHOLE;
+        return true;
+    }
+    /* A disk that filled up in the middle of a line must not spoil the next line too. */
+    struct text text = writer->line == LINE_TORN ? TEXT("\n") : writer->unwritten;
+    ssize_t count = write_some(writer->descriptor, text);
+    if (count <= 0)
+        return count == 0;
+    if (writer->line != LINE_TORN)
+        writer->unwritten = text_skip(text, (size_t)count);
+    writer->line = text.data[count - 1] == '\n' ? LINE_WHOLE : LINE_BEGUN;
+    return true;
 }
 
 static void write_batch(struct log_writer *writer)
 {
     writer->unwritten = (struct text){writer->writing.bytes, writer->writing.length};
-    /* A disk that filled up in the middle of a line must not spoil the next line too. */
-    if (writer->line_is_torn && write_blocking(writer->descriptor, TEXT("\n")) > 0)
-        writer->line_is_torn = false;
-    for (ssize_t count;
-         writer->unwritten.length && (count = write_blocking(writer->descriptor, writer->unwritten)) > 0;) {
-        writer->line_is_torn = writer->unwritten.data[count - 1] != '\n';
-        writer->unwritten = text_skip(writer->unwritten, (size_t)count);
-    }
+    while (writer->unwritten.length && write_more(writer))
+        continue;
+    if (writer->line == LINE_BEGUN)
+        writer->line = LINE_TORN;
     drop(writer, writer->unwritten);
     writer->unwritten.length = writer->writing.length = 0;
 }
@@ -91,8 +119,14 @@ static void *run(void *argument)
     return NULL;
 }
 
+static void be_interrupted(int signal)
+{
+    (void)signal;
+}
+
 struct log_writer *log_writer_start(int descriptor)
 {
+    sigaction(INTERRUPTION, &(struct sigaction){.sa_handler = be_interrupted}, NULL);
     struct log_writer *writer = allocate_zeroed(1, sizeof *writer);
     writer->descriptor = descriptor;
     writer->filling.bytes = require_memory(malloc(BATCH_CAPACITY));
@@ -105,10 +139,22 @@ struct log_writer *log_writer_start(int descriptor)
     return writer;
 }
 
+static bool is_same_file(int one, int other)
+{
+    struct stat a, b;
+    return fstat(one, &a) == 0 && fstat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 void log_writer_switch(struct log_writer *writer, int descriptor)
 {
+    bool is_new_file = !is_same_file(descriptor, writer->descriptor);
     dup3(descriptor, writer->descriptor, O_CLOEXEC);
     close(descriptor);
+    if (!is_new_file)
+        return;
+    writer->is_new_file = true;
+    /* A write that is stuck on a full pipe would otherwise never come to the new descriptor. */
+    pthread_kill(writer->thread, INTERRUPTION);
 }
 
 void log_writer_submit(struct log_writer *writer, struct text lines)

@@ -3,6 +3,8 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "curfew/net/loop.h"
 
@@ -61,6 +63,18 @@ unsigned machine_cpus(void)
             cpus = size_min(cpus, cgroup_v2_cpus(text_skip(line, strlen("0::"))));
     }
     return cpus;
+}
+
+struct machine_usage machine_usage(void)
+{
+    struct timespec cpu;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
+    char storage[128];
+    uint64_t pages = 0;
+    struct text sizes = read_small_file("/proc/self/statm", storage, sizeof storage);
+    text_cut(&sizes, ' ');
+    text_to_number(text_cut_digits(&sizes), &pages);
+    return (struct machine_usage){{cpu.tv_sec * NS_PER_SECOND + cpu.tv_nsec}, pages * (uint64_t)getpagesize()};
 }
 
 size_t machine_raise_descriptor_limit(void)

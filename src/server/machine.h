@@ -1,7 +1,14 @@
-/* What this process may use. */
+/* What this process may use, and what it has used. */
 #pragma once
 
-#include <stddef.h>
+#include "curfew/base/time.h"
+
+struct machine_usage {
+    struct duration cpu;
+    uint64_t resident_bytes; /* 0 if /proc does not tell */
+};
+
+struct machine_usage machine_usage(void);
 
 /* By affinity and by cgroup quota, rounded up. */
 unsigned machine_cpus(void);

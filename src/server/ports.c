@@ -1,6 +1,7 @@
 #include "ports.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -82,6 +83,22 @@ bool ports_open(struct ports *ports, const struct config *config, struct buffer 
     return true;
 }
 
+int *ports_copy(const struct ports *ports, const struct config *config, struct buffer *error)
+{
+    int *copies = allocate_zeroed(address_count(config), sizeof *copies);
+    for (size_t i = 0; i < address_count(config); i++) {
+        copies[i] = fcntl(ports_descriptor(ports, address_at(config, i)), F_DUPFD_CLOEXEC, 0);
+        if (copies[i] >= 0)
+            continue;
+        buffer_printf(error, "cannot listen: %s\n", strerrordesc_np(errno));
+        while (i-- > 0)
+            close(copies[i]);
+        free(copies);
+        return NULL;
+    }
+    return copies;
+}
+
 static bool is_needed(const struct port *port, const struct config *config)
 {
     for (size_t i = 0; i < address_count(config); i++)
@@ -91,16 +108,25 @@ static bool is_needed(const struct port *port, const struct config *config)
     return port->inherited && config;
 }
 
+static void close_port(struct port *port)
+{
+    if (port->address.any.sa_family == AF_UNIX && !port->inherited)
+        unlink(port->address.local.sun_path);
+    close(port->descriptor);
+    list_remove(&port->node);
+    free(port);
+}
+
+void ports_close_listeners(struct ports *ports, const struct config *config)
+{
+    LIST_FOR_EACH (node, &ports->all)
+        if (!config->has_admin || !serves(CONTAINER_OF(node, struct port, node), &config->admin))
+            close_port(CONTAINER_OF(node, struct port, node));
+}
+
 void ports_close_unused(struct ports *ports, const struct config *config)
 {
-    LIST_FOR_EACH (node, &ports->all) {
-        struct port *port = CONTAINER_OF(node, struct port, node);
-        if (is_needed(port, config))
-            continue;
-        if (port->address.any.sa_family == AF_UNIX && !port->inherited)
-            unlink(port->address.local.sun_path);
-        close(port->descriptor);
-        list_remove(node);
-        free(port);
-    }
+    LIST_FOR_EACH (node, &ports->all)
+        if (!is_needed(CONTAINER_OF(node, struct port, node), config))
+            close_port(CONTAINER_OF(node, struct port, node));
 }

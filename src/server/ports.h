@@ -15,6 +15,15 @@ void ports_init(struct ports *ports);
 /* Opens what the configuration needs and is not open yet. On failure it appends the cause to *error. */
 bool ports_open(struct ports *ports, const struct config *config, struct buffer *error);
 
+/*
+ * Descriptors that their users can close in their own time: one for each listener, and then the admin address's if
+ * there is one. The caller frees the array. NULL on failure, with the cause appended to *error.
+ */
+int *ports_copy(const struct ports *ports, const struct config *config, struct buffer *error);
+
+/* For a drain: closes all but the admin address. */
+void ports_close_listeners(struct ports *ports, const struct config *config);
+
 /* Closes what the configuration does not need; everything, for NULL. */
 void ports_close_unused(struct ports *ports, const struct config *config);
 

@@ -1,11 +1,7 @@
 /* Puts a configuration to work, at start and on SIGHUP. Whatever can fail is done before anything changes. */
-#include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "curfew/base/diagnostic.h"
-#include "curfew/base/memory.h"
 #include "curfew/config/load.h"
 #include "curfew/net/socket.h"
 #include "supervisor.h"
@@ -29,23 +25,6 @@ static int open_log(const struct config *config, struct buffer *errors)
     return descriptor;
 }
 
-/* The acceptor gets copies, which it can close in its own time. NULL on failure. */
-static int *copy_listeners(const struct supervisor *supervisor, const struct config *config, struct buffer *errors)
-{
-    int *copies = allocate_zeroed(config->listen.count, sizeof *copies);
-    for (size_t i = 0; i < config->listen.count; i++) {
-        copies[i] = fcntl(ports_descriptor(&supervisor->ports, &config->listen.items[i].address), F_DUPFD_CLOEXEC, 0);
-        if (copies[i] >= 0)
-            continue;
-        buffer_printf(errors, "cannot listen: %s\n", strerrordesc_np(errno));
-        while (i-- > 0)
-            close(copies[i]);
-        free(copies);
-        return NULL;
-    }
-    return copies;
-}
-
 void supervisor_stop_upkeep(struct supervisor *supervisor)
 {
     resolver_stop(supervisor->resolver);
@@ -66,6 +45,8 @@ static void begin_generation(struct supervisor *supervisor, struct config *confi
     supervisor->resolver = resolver_start(supervisor->loop, generation);
     supervisor->prober = prober_start(supervisor->loop, generation);
     supervisor->overload_watch = overload_watch_start(supervisor->loop, generation);
+    exporter_use_generation(supervisor->crew.exporter, generation);
+    admin_listen(supervisor->admin, config->has_admin ? listeners[config->listen.count] : -1);
 
     /* The first worker goes last, since it deals connections to the others. */
     for (size_t i = supervisor->crew.count; i-- > 0;)
@@ -78,7 +59,7 @@ bool supervisor_apply(struct supervisor *supervisor, struct config *config, stru
     int log = open_log(config, errors);
     bool is_open = log >= 0 && archives_open(supervisor->crew.archives, config, errors) &&
                    ports_open(&supervisor->ports, config, errors);
-    int *listeners = is_open ? copy_listeners(supervisor, config, errors) : NULL;
+    int *listeners = is_open ? ports_copy(&supervisor->ports, config, errors) : NULL;
     if (listeners) {
         log_writer_switch(supervisor->crew.log_writer, log);
         begin_generation(supervisor, config, listeners);
@@ -99,8 +80,10 @@ void supervisor_reload(struct supervisor *supervisor)
     }
     struct buffer errors = {0};
     unsigned workers_asked = supervisor->generation->config->workers;
+    systemd_notify_reloading(scheduler_read_clock(supervisor->task.scheduler));
     struct config *config = config_load_file(supervisor->config_path, &errors);
-    if (config && supervisor_apply(supervisor, config, &errors)) {
+    supervisor->last_reload_failed = !config || !supervisor_apply(supervisor, config, &errors);
+    if (!supervisor->last_reload_failed) {
         supervisor->reloads++;
         if (config->workers != workers_asked)
             diagnose("a change to workers takes a restart; going on with %zu", supervisor->crew.count);
@@ -108,6 +91,7 @@ void supervisor_reload(struct supervisor *supervisor)
         supervisor->failed_reloads++;
         diagnose_lines(buffer_text(&errors));
         diagnose("reload failed; the configuration is unchanged");
+        systemd_notify("READY=1");
     }
     buffer_clear(&errors);
 }
@@ -124,18 +108,25 @@ void supervisor_reopen_log(struct supervisor *supervisor)
     buffer_clear(&errors);
 }
 
+/* With the port that the kernel chose, if 0 was asked for. */
+static struct address_string bound_address(const struct supervisor *supervisor, struct address address)
+{
+    socket_local_address(ports_descriptor(&supervisor->ports, &address), &address);
+    return address_format(&address);
+}
+
 static void announce(const struct supervisor *supervisor)
 {
     const struct config *config = supervisor->generation->config;
     struct buffer addresses = {0};
-    for (size_t i = 0; i < config->listen.count; i++) {
-        struct address bound = config->listen.items[i].address;
-        socket_local_address(ports_descriptor(&supervisor->ports, &bound), &bound);
-        buffer_printf(&addresses, "%s%s", i ? ", " : "", address_format(&bound).string);
-    }
+    for (size_t i = 0; i < config->listen.count; i++)
+        buffer_printf(&addresses, "%s%s", i ? ", " : "",
+                      bound_address(supervisor, config->listen.items[i].address).string);
     diagnose("%s, listening on %.*s with %zu worker%s", supervisor->reloads ? "reloaded" : "ready",
              TEXT_ARGUMENTS(buffer_text(&addresses)), supervisor->crew.count, supervisor->crew.count == 1 ? "" : "s");
     buffer_clear(&addresses);
+    if (config->has_admin && !supervisor->reloads)
+        diagnose("the status page and metrics are on %s", bound_address(supervisor, config->admin).string);
     systemd_notify("READY=1");
 }
 

@@ -14,6 +14,8 @@
 
 /* A request that began just before the signal, with the longest budget, still gets its 504 out. */
 #define DRAIN_SLACK milliseconds(100)
+#define TIME_FOR_LAST_SPANS seconds(2)
+#define METER_PERIOD seconds(10)
 
 static void set_mode(struct supervisor *supervisor, enum worker_mode mode)
 {
@@ -29,12 +31,19 @@ static void begin_drain(struct supervisor *supervisor)
     systemd_notify("STOPPING=1");
     supervisor->drain_ends = instant_add(task_now(&supervisor->task), duration_add(drain, DRAIN_SLACK));
     task_wake_at(&supervisor->task, supervisor->drain_ends);
-    ports_close_unused(&supervisor->ports, NULL);
+    ports_close_listeners(&supervisor->ports, supervisor->generation->config);
     set_mode(supervisor, WORKER_DRAINING);
 }
 
 static void finish(struct supervisor *supervisor)
 {
+    struct task *task = &supervisor->task;
+    struct duration patience = supervisor->signals.stop > 1 ? seconds(0) : TIME_FOR_LAST_SPANS;
+    if (!exporter_flush(supervisor->crew.exporter, instant_add(task_now(task), patience), task) ||
+        !admin_stop(supervisor->admin, task))
+        return;
+    ports_close_unused(&supervisor->ports, NULL);
+    task_retire(&supervisor->recency.task);
     supervisor_stop_upkeep(supervisor);
     generation_release(supervisor->generation);
     supervisor->generation = NULL;
@@ -71,6 +80,28 @@ static void run(struct task *task)
     }
 }
 
+static void mark_meters(struct task *task)
+{
+    struct supervisor *supervisor = CONTAINER_OF(task, struct supervisor, recency.task);
+    struct instant *marks = supervisor->recency.marks;
+    for (size_t i = 0; i < supervisor->generation->config->routes.count; i++)
+        meter_mark(supervisor->generation->routes[i].meter);
+    memmove(marks, marks + 1, (METER_MARKS - 1) * sizeof *marks);
+    marks[METER_MARKS - 1] = task_now(task);
+    task_wake_at(task, instant_add(task_now(task), METER_PERIOD));
+}
+
+static void start_clocks(struct supervisor *supervisor)
+{
+    struct scheduler *scheduler = supervisor->task.scheduler;
+    supervisor->started = scheduler_read_clock(scheduler);
+    supervisor->start_time = scheduler_wall_time(scheduler);
+    for (size_t i = 0; i < METER_MARKS; i++)
+        supervisor->recency.marks[i] = supervisor->started;
+    task_init(&supervisor->recency.task, scheduler, mark_meters);
+    task_wake_at(&supervisor->recency.task, instant_add(supervisor->started, METER_PERIOD));
+}
+
 static void watch_signals(struct supervisor *supervisor)
 {
     /* A log that cannot be written is an error to count, not a reason to die. */
@@ -101,10 +132,12 @@ static void prepare(struct supervisor *supervisor, unsigned workers)
     require_started(error);
     task_init(&supervisor->task, loop_scheduler(supervisor->loop), run);
     watch_signals(supervisor);
+    supervisor->admin = admin_new(supervisor);
 
     doorbell_init(&crew->supervisor, &supervisor->task);
     crew->accepting = true;
     crew->archives = archives_new();
+    crew->exporter = exporter_new(supervisor->loop);
     crew->log_writer = log_writer_start(open("/dev/null", O_WRONLY | O_CLOEXEC));
     crew->workers = allocate_zeroed(workers, sizeof(struct worker *));
     for (; crew->count < workers; crew->count++) {
@@ -125,6 +158,7 @@ static void serve(struct supervisor *supervisor)
     diagnostic_set_sink(write_diagnostic, diagnostics);
     for (size_t i = 0; i < crew->count; i++)
         require_started(worker_start(crew->workers[i]));
+    start_clocks(supervisor);
     loop_run(supervisor->loop);
     for (size_t i = 0; i < crew->count; i++)
         worker_join(crew->workers[i]);
@@ -134,6 +168,9 @@ static void serve(struct supervisor *supervisor)
     uint64_t dropped = log_writer_stop(crew->log_writer);
     if (dropped)
         diagnose("%" PRIu64 " lines of the access log were dropped", dropped);
+    dropped = exporter_counts(crew->exporter).dropped;
+    if (dropped)
+        diagnose("%" PRIu64 " spans were dropped", dropped);
     diagnostic_set_sink(NULL, NULL);
     log_writer_stop(diagnostics);
 }
@@ -160,6 +197,8 @@ bool supervise(struct config *config, const char *path)
     for (size_t i = 0; i < supervisor.crew.count; i++)
         worker_free(supervisor.crew.workers[i]);
     free(supervisor.crew.workers);
+    exporter_free(supervisor.crew.exporter);
+    admin_free(supervisor.admin);
     loop_free(supervisor.loop);
     return started;
 }

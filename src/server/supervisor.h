@@ -1,6 +1,7 @@
 /* The main thread: signals, reloads, the drain, and the upkeep of the current generation. It serves no request. */
 #pragma once
 
+#include "admin.h"
 #include "curfew/server/supervisor.h"
 #include "ports.h"
 #include "upkeep.h"
@@ -12,6 +13,9 @@ struct supervisor {
     const char *config_path;
     struct ports ports;
     struct crew crew;
+    struct admin *admin;
+    struct instant started;
+    struct wall_time start_time;
 
     struct generation *generation;
     struct resolver *resolver;
@@ -19,13 +23,26 @@ struct supervisor {
     struct overload_watch *overload_watch;
     bool awaits_workers; /* some have yet to take the generation */
 
+    /* Ends the meters' periods, so that they can tell what is recent. */
+    struct recency {
+        struct task task;
+        struct instant marks[METER_MARKS]; /* oldest first */
+    } recency;
+
     struct {
         unsigned stop, reload, reopen;
     } signals;
     enum worker_mode mode;
     struct instant drain_ends;
     uint64_t reloads, failed_reloads;
+    bool last_reload_failed;
 };
+
+/* From the signal itself, before any listener has closed. */
+static inline bool supervisor_is_draining(const struct supervisor *supervisor)
+{
+    return supervisor->signals.stop > 0;
+}
 
 /* Opens what the configuration needs and puts it to work. Takes it either way; on failure appends the cause. */
 bool supervisor_apply(struct supervisor *supervisor, struct config *config, struct buffer *errors);

@@ -1,5 +1,7 @@
 #include "systemd.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -24,6 +26,13 @@ void systemd_notify(const char *state)
         return;
     sendto(descriptor, state, strlen(state), 0, &address.any, offsetof(struct sockaddr_un, sun_path) + path.length);
     close(descriptor);
+}
+
+void systemd_notify_reloading(struct instant now)
+{
+    char state[64];
+    snprintf(state, sizeof state, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, now.ns / NS_PER_US);
+    systemd_notify(state);
 }
 
 size_t systemd_socket_count(void)

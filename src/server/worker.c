@@ -33,6 +33,8 @@ static void note_exchange_ended(struct proxy *proxy, const struct exchange_recor
     struct worker *worker = CONTAINER_OF(proxy, struct worker, proxy);
     if (proxy_generation(proxy)->config->access_log != ACCESS_LOG_NONE)
         access_log_add(&worker->log, record);
+    if (record->trace)
+        exporter_submit(worker->crew->exporter, record, proxy->scheduler);
     if (worker->service.state != SERVICE_OPEN)
         task_wake(&worker->task);
 }
@@ -195,6 +197,14 @@ void worker_free(struct worker *worker)
         acceptor_free(worker->acceptor);
     loop_free(worker->loop);
     free(worker);
+}
+
+size_t crew_connections(const struct crew *crew)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < crew->count; i++)
+        count += crew->workers[i]->connections;
+    return count;
 }
 
 void worker_use_generation(struct worker *worker, struct generation *generation, int *listeners)

@@ -7,6 +7,7 @@
 #include "curfew/net/loop.h"
 #include "curfew/proxy/proxy.h"
 #include "curfew/receipt/office.h"
+#include "exporter.h"
 
 enum worker_mode {
     WORKER_SERVING,
@@ -21,6 +22,7 @@ struct crew {
     size_t descriptor_limit;
     struct log_writer *log_writer;
     struct archives *archives;
+    struct exporter *exporter;
     atomic_size_t running;
     atomic_bool accepting;      /* until the first worker has closed the listeners for good */
     struct doorbell supervisor; /* rung as each worker obeys an order or ends */
@@ -60,6 +62,8 @@ void worker_join(struct worker *worker);
 void worker_free(struct worker *worker);
 
 /* From any thread. */
+
+size_t crew_connections(const struct crew *crew);
 
 /* Retains the generation, and takes the listeners and their array. */
 void worker_use_generation(struct worker *worker, struct generation *generation, int *listeners);

@@ -1,0 +1,11 @@
+# Turns each file of the status page into a `struct text` of the same name, such as page_html.
+set(page_source "#include \"curfew/base/text.h\"\n")
+foreach(kind html css js)
+    set(page_file ${CMAKE_CURRENT_LIST_DIR}/page.${kind})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_file})
+    file(READ ${page_file} page_bytes HEX)
+    string(REGEX REPLACE "(..)" "\\\\x\\1" page_bytes ${page_bytes})
+    string(APPEND page_source "const struct text page_${kind} = TEXT_INIT(\"${page_bytes}\");\n")
+endforeach()
+file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/page.c CONTENT "${page_source}")
+target_sources(curfew_core PRIVATE ${PROJECT_BINARY_DIR}/page.c)
