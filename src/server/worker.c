@@ -70,6 +70,7 @@ static void switch_generation(struct worker *worker, struct generation *generati
     if (worker->acceptor)
         acceptor_listen(worker->acceptor, generation, listeners);
     proxy_use_generation(&worker->proxy, generation);
+    proxy_sweep(&worker->proxy);
     worker->service.limits = (struct service_limits){
         {(uint32_t)limits->head, limits->fields}, limits->head_timeout, limits->client_idle, limits->streams};
     generation_release(generation);

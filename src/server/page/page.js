@@ -6,6 +6,7 @@ const MOST_SHOWN = 100;
 const BARS = 50;
 const BARS_IN_BUDGET = 40;
 const NEAR = 0.8; // of a budget
+const ROUNDING = 1e-6; // of a bar
 
 const byId = id => document.getElementById(id);
 const sum = numbers => numbers.reduce((total, each) => total + each, 0);
@@ -38,9 +39,12 @@ function toneOf(share) {
 function spread(buckets, barMs) {
   const bars = new Array(BARS).fill(0);
   for (const [from, to, count] of buckets) {
-    const first = Math.min(Math.floor(from / barMs + 1e-9), BARS - 1);
-    const end = Math.max(Math.min(Math.ceil((to ?? from) / barMs - 1e-9), BARS), first + 1);
-    for (let index = first; index < end; index++) bars[index] += count / (end - first);
+    const start = from / barMs + ROUNDING;
+    const end = Math.max((to ?? from) / barMs - ROUNDING, start + ROUNDING);
+    for (let index = 0; index < BARS; index++) {
+      const overlap = Math.min(end, index === BARS - 1 ? Infinity : index + 1) - Math.max(start, index);
+      bars[index] += count * Math.max(overlap, 0) / (end - start);
+    }
   }
   return bars;
 }
