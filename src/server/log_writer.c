@@ -12,13 +12,15 @@
 #include <unistd.h>
 
 #include "curfew/base/memory.h"
+#include "curfew/base/time.h"
 
 enum {
     BATCH_CAPACITY = 4 << 20, /* pages that are never used cost nothing */
-    SECONDS_TO_FINISH = 2,
     POLL_MS = 100,
     INTERRUPTION = SIGURG, /* which nothing else here uses */
 };
+
+#define TIME_TO_FINISH seconds(2)
 
 struct batch {
     char *bytes;
@@ -29,7 +31,7 @@ struct log_writer {
     pthread_t thread;
     int descriptor;
     atomic_uint_least64_t dropped_lines;
-    atomic_bool is_new_file;
+    atomic_bool is_new_file, is_out_of_time;
 
     /* The thread's own. */
     struct batch writing;
@@ -54,17 +56,14 @@ static void drop(struct log_writer *writer, struct text lines)
     writer->dropped_lines += count;
 }
 
-/* 0 if it should be tried again. The only place where the thread can be cancelled, since it holds no lock here. */
+/* 0 if it should be tried again. */
 static ssize_t write_some(int descriptor, struct text text)
 {
-    pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
     ssize_t count = write(descriptor, text.data, text.length);
-    if (count < 0 && (errno == EINTR || errno == EAGAIN)) {
-        poll(&(struct pollfd){.fd = descriptor, .events = POLLOUT}, 1, POLL_MS);
-        count = 0;
-    }
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
-    return count;
+    if (count >= 0 || (errno != EINTR && errno != EAGAIN))
+        return count;
+    poll(&(struct pollfd){.fd = descriptor, .events = POLLOUT}, 1, POLL_MS);
+    return 0;
 }
 
 /* False if the descriptor has failed. */
@@ -91,12 +90,12 @@ static bool write_more(struct log_writer *writer)
 static void write_batch(struct log_writer *writer)
 {
     writer->unwritten = (struct text){writer->writing.bytes, writer->writing.length};
-    while (writer->unwritten.length && write_more(writer))
+    while (writer->unwritten.length && !writer->is_out_of_time && write_more(writer))
         continue;
     if (writer->line == LINE_BEGUN)
         writer->line = LINE_TORN;
     drop(writer, writer->unwritten);
-    writer->unwritten.length = writer->writing.length = 0;
+    writer->writing.length = 0;
 }
 
 static bool await_batch(struct log_writer *writer)
@@ -113,7 +112,6 @@ static bool await_batch(struct log_writer *writer)
 
 static void *run(void *argument)
 {
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
     while (await_batch(argument))
         write_batch(argument);
     return NULL;
@@ -177,6 +175,12 @@ uint64_t log_writer_dropped_lines(const struct log_writer *writer)
     return writer->dropped_lines;
 }
 
+static bool join_within(pthread_t thread, struct duration patience)
+{
+    int64_t limit = system_clock.wall(&system_clock).ns + patience.ns;
+    return pthread_timedjoin_np(thread, NULL, &(struct timespec){limit / NS_PER_SECOND, limit % NS_PER_SECOND}) == 0;
+}
+
 uint64_t log_writer_stop(struct log_writer *writer)
 {
     pthread_mutex_lock(&writer->lock);
@@ -184,15 +188,12 @@ uint64_t log_writer_stop(struct log_writer *writer)
     pthread_cond_signal(&writer->changed);
     pthread_mutex_unlock(&writer->lock);
 
-    struct timespec limit;
-    clock_gettime(CLOCK_REALTIME, &limit);
-    limit.tv_sec += SECONDS_TO_FINISH;
-    if (pthread_timedjoin_np(writer->thread, NULL, &limit) != 0) {
-        pthread_cancel(writer->thread);
-        pthread_join(writer->thread, NULL);
+    /* More than once, because a signal that comes just before a write does not interrupt it. */
+    for (struct duration patience = TIME_TO_FINISH; !join_within(writer->thread, patience);
+         patience = milliseconds(POLL_MS)) {
+        writer->is_out_of_time = true;
+        pthread_kill(writer->thread, INTERRUPTION);
     }
-    drop(writer, writer->unwritten);
-    drop(writer, (struct text){writer->filling.bytes, writer->filling.length});
     uint64_t dropped = writer->dropped_lines;
     close(writer->descriptor);
     free(writer->filling.bytes);
