@@ -17,6 +17,11 @@ enum ticket_state {
 /* A queue is standing once a ticket has waited this long, or for a quarter of the time that it can spare. */
 #define STANDING_WAIT milliseconds(100)
 
+#define LOSS_MEMORY seconds(1)
+
+/* Half of the answers take longer than expected. */
+#define LATENCY_ALLOWANCE 1.125
+
 void admission_init(struct admission *admission, struct concurrency_rules rules)
 {
     *admission = (struct admission){.rules = rules};
@@ -59,7 +64,7 @@ static struct duration budget_of(const struct ticket *ticket)
 static struct duration time_to_spare(const struct admission *admission, const struct ticket *ticket)
 {
     double latency = limit_expected_latency(&admission->limit, &ticket->lane->history);
-    return duration_subtract(budget_of(ticket), duration_from_seconds(latency * 1.125));
+    return duration_subtract(budget_of(ticket), duration_from_seconds(latency * LATENCY_ALLOWANCE));
 }
 
 static struct ticket *ticket_at(struct list *link)
@@ -78,8 +83,12 @@ static void enqueue(struct admission *admission, struct ticket *ticket)
 static void dequeue(struct admission *admission, struct ticket *ticket)
 {
     list_remove(&ticket->link);
-    if (--admission->queued == 0)
-        admission->standing = false;
+    admission->queued--;
+}
+
+static void note_loss(struct admission *admission, struct instant now)
+{
+    admission->losing_until = instant_add(now, LOSS_MEMORY);
 }
 
 static void let_go(struct admission *admission, struct ticket *ticket, bool with_permit, struct instant now)
@@ -92,37 +101,15 @@ static void let_go(struct admission *admission, struct ticket *ticket, bool with
     ticket->since = now;
 }
 
-static struct ticket *shed(struct admission *admission, struct ticket *ticket, enum shed_cause cause)
+static struct ticket *shed(struct admission *admission, struct ticket *ticket, enum shed_cause cause,
+                           struct instant now)
 {
-    admission->standing = true;
     admission->shed++;
+    note_loss(admission, now);
     dequeue(admission, ticket);
     ticket->state = STATE_SHED;
     ticket->shed_cause = (uint8_t)cause;
     return ticket;
-}
-
-/* The queue is not empty. */
-static struct ticket *first_in_line(struct admission *admission, struct instant now)
-{
-    struct list *rank = &admission->waiting[ADMISSION_RANKS - 1];
-    while (list_is_empty(rank))
-        rank--;
-
-    struct ticket *oldest = ticket_at(rank->next);
-    struct duration bearable = duration_min(STANDING_WAIT, (struct duration){time_to_spare(admission, oldest).ns / 4});
-    if (duration_less(bearable, time_since(oldest->since, now)))
-        admission->standing = true;
-    return admission->standing ? ticket_at(rank->previous) : oldest;
-}
-
-/* The queue is not empty. Counts on its order being newest first, as it will be once one has been shed. */
-static struct ticket *last_in_line(struct admission *admission)
-{
-    struct list *rank = admission->waiting;
-    while (list_is_empty(rank))
-        rank++;
-    return ticket_at(rank->next);
 }
 
 /* How long the queue would take to empty if nothing more arrived. */
@@ -135,13 +122,53 @@ static struct duration time_to_clear(const struct admission *admission)
     return duration_from_seconds(admission->holding_time * (admission->queued - 1) / permits(admission));
 }
 
+static bool is_losing(const struct admission *admission, struct instant now)
+{
+    return !instant_reached(admission->losing_until, now);
+}
+
+/* Newest first saves those that can still be saved, but it starves the oldest when all could have been served. */
+static bool newest_goes_first(const struct admission *admission, const struct ticket *oldest, struct instant now)
+{
+    if (is_losing(admission, now))
+        return true;
+    int64_t spare = time_to_spare(admission, oldest).ns;
+    int64_t waited = time_since(oldest->since, now).ns;
+    if (waited < MIN(STANDING_WAIT.ns, spare / 4))
+        return false;
+    if (time_to_clear(admission).ns > spare / 2)
+        return true;
+    return admission->rules.mode == CONCURRENCY_FIXED && waited < spare / 4;
+}
+
+/* The queue is not empty. */
+static struct ticket *first_in_line(struct admission *admission, struct instant now)
+{
+    struct list *rank = &admission->waiting[ADMISSION_RANKS - 1];
+    while (list_is_empty(rank))
+        rank--;
+
+    struct ticket *oldest = ticket_at(rank->next);
+    return newest_goes_first(admission, oldest, now) ? ticket_at(rank->previous) : oldest;
+}
+
+/* The queue is not empty. Counts on its order being newest first, as it will be once one has been shed. */
+static struct ticket *last_in_line(struct admission *admission)
+{
+    struct list *rank = admission->waiting;
+    while (list_is_empty(rank))
+        rank++;
+    return ticket_at(rank->next);
+}
+
 /* Sheds the last in line as soon as its turn cannot come in time, which leaves its caller time to go elsewhere. */
 static struct ticket *shed_excess(struct admission *admission, struct instant now)
 {
     struct ticket *last = last_in_line(admission);
+    /* A limit on trial holds back requests that would otherwise be in flight, and must lose none. */
     unsigned on_trial = admission->limit.tentative ? 4 * admission->limit.onset.in_flight : 0;
     if (admission->queued > ADMISSION_QUEUE_BOUND + on_trial)
-        return shed(admission, last, SHED_QUEUE_FULL);
+        return shed(admission, last, SHED_QUEUE_FULL, now);
 
     /* The limit is about to rise, so the pace of the queue says nothing yet. */
     if (admission->limit.phase == LIMIT_MEASURING)
@@ -149,10 +176,10 @@ static struct ticket *shed_excess(struct admission *admission, struct instant no
 
     /* A queue that outlasts its tickets is being refilled, and a long wait in it rarely ends in a turn. */
     struct duration spare = time_to_spare(admission, last);
-    if (duration_less(spare, time_since(admission->filled_at, last->since)))
+    if (is_losing(admission, now) && duration_less(spare, time_since(admission->filled_at, last->since)))
         spare.ns /= 2;
     struct duration wait = duration_add(time_since(last->since, now), time_to_clear(admission));
-    return duration_less(spare, wait) ? shed(admission, last, SHED_OUTRANKED) : NULL;
+    return duration_less(spare, wait) ? shed(admission, last, SHED_OUTRANKED, now) : NULL;
 }
 
 static bool is_exempt(struct admission *admission, struct ticket *ticket, struct instant now)
@@ -209,7 +236,7 @@ enum admission_verdict admission_review(struct admission *admission, struct tick
         return ticket_verdict(ticket);
     if (admission->rules.mode == CONCURRENCY_FIXED ||
         !limit_spares(&admission->limit, &ticket->lane->history, duration_to_seconds(budget_of(ticket)))) {
-        shed(admission, ticket, SHED_TOO_LATE);
+        shed(admission, ticket, SHED_TOO_LATE, now);
         return ADMISSION_SHED;
     }
     dequeue(admission, ticket);
@@ -260,6 +287,10 @@ void admission_answered(struct admission *admission, struct ticket *ticket, stru
 void admission_leave(struct admission *admission, struct ticket *ticket, enum ticket_outcome outcome,
                      struct instant now)
 {
+    bool unanswered = ticket->state == STATE_WAITING || ticket->state == STATE_SENT;
+    if (unanswered && admission->queued > 0 && (outcome == TICKET_MISSED || outcome == TICKET_ABANDONED))
+        note_loss(admission, now);
+
     if (ticket->state == STATE_WAITING)
         dequeue(admission, ticket);
     else if (ticket->state == STATE_SENT && outcome == TICKET_ANSWERED)

@@ -54,7 +54,9 @@ static void cover(struct limit *limit, struct limit_lane *lane)
 
 void limit_acquire(struct limit *limit, struct limit_lane *lane, double budget)
 {
-    lane_learn_budget(lane, budget);
+    /* A limit on trial lets mostly the hasty through. */
+    if (!limit->tentative)
+        lane_learn_budget(lane, budget);
     lane->in_flight++;
     limit->all_in_flight++;
     limit->in_flight += covers(limit, lane);
@@ -221,7 +223,7 @@ static double next_goal(const struct limit *limit, const struct summary *round)
         return MAX(limit->goal + 0.5, round->company * MIN(1.5, 1 + round->spare / limit->base / 3));
     if (delay < allowed)
         return MAX(limit->goal, fitting_permits(limit, round));
-    if (delay - round->error > allowed)
+    if (delay - round->error > allowed || round->had_misses)
         return MIN(limit->goal, MAX(fitting_permits(limit, round), 0.85 * limit->knee));
     return limit->goal;
 }

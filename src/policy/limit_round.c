@@ -11,6 +11,7 @@ void round_add(struct limit_round *round, const struct limit_lane *lane, const s
     if (round->began_at.ns == 0)
         round->began_at = sample->sent_at;
     round->answers++;
+    round->had_misses |= sample->kind != SAMPLE_ANSWERED;
     round->company += sample->company;
     round->peak_company = MAX(round->peak_company, sample->company);
     round->latency += sample->elapsed;
@@ -47,6 +48,7 @@ struct summary round_end(struct limit_round *round, double slowdown, struct inst
         .base = round->base / count,
         .spare = count / round->urgency,
         .company = round->company / count,
+        .had_misses = round->had_misses,
         .peak_company = round->peak_company,
         .rate = count / MAX(seconds_since(round->began_at, now), SHORTEST_TIME),
     };

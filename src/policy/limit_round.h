@@ -14,6 +14,7 @@ struct summary {
     double company;
     double peak_company;
     double rate;
+    bool had_misses;
 };
 
 void round_add(struct limit_round *round, const struct limit_lane *lane, const struct limit_sample *sample,

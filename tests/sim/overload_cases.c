@@ -258,6 +258,13 @@ static struct scenario fixed(struct dice *dice)
     return loaded(scenario, pick(dice, 2, 2, 10));
 }
 
+static struct scenario fixed_and_callers_leave(struct dice *dice)
+{
+    struct scenario scenario = fixed(dice);
+    scenario.flows[0].route_budget = pick(dice, 10, 1, 60);
+    return scenario;
+}
+
 static struct scenario healthy(struct dice *dice, double load)
 {
     struct scenario scenario = loaded(ordinary(dice), load);
@@ -483,4 +490,5 @@ const struct overload_case overload_cases[] = {
     {"above low priority", priorities, {{&goodput, 95}, {&answered, 99}}},
     {"first attempts among retries", retries, {{&goodput, 95}, {&answered, 99}}},
     {"a fixed limit", fixed, {{&goodput, 98}, {&prompt_answers, 99}, {&left_when_shed, 70}}},
+    {"a fixed limit, callers just leave", fixed_and_callers_leave, {{&goodput, 95}}},
 };

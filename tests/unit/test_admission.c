@@ -108,6 +108,24 @@ static void a_standing_queue_is_served_newest_first(void **state)
     expect_next(older, ADMISSION_GO);
 }
 
+/* Each caller asks again as soon as it is answered, so the queue neither grows nor empties. */
+static void a_lasting_queue_that_fits_the_budget_starves_nobody(void **state)
+{
+    (void)state;
+    begin(CONCURRENCY_FIXED, 1);
+    struct ticket *running = arrive(5000, ADMISSION_GO);
+    for (int count = 0; count < 20; count++)
+        arrive(5000, ADMISSION_WAIT);
+    for (int count = 0; count < 1000; count++) {
+        pass(20);
+        leave(running, TICKET_ANSWERED);
+        running = admission_next(&fixture.admission, fixture.now);
+        assert_int_equal(ticket_verdict(running), ADMISSION_GO);
+        arrive(5000, ADMISSION_WAIT);
+        expect_quiet();
+    }
+}
+
 static void priority_comes_first_and_then_first_attempts(void **state)
 {
     (void)state;
@@ -297,6 +315,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_passing_queue_is_served_in_order),
         cmocka_unit_test(a_standing_queue_is_served_newest_first),
+        cmocka_unit_test(a_lasting_queue_that_fits_the_budget_starves_nobody),
         cmocka_unit_test(priority_comes_first_and_then_first_attempts),
         cmocka_unit_test(a_ticket_that_leaves_the_queue_is_never_sent),
         cmocka_unit_test(a_ticket_is_shed_when_it_can_no_longer_finish),

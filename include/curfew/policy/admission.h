@@ -64,7 +64,7 @@ struct admission {
     struct limit limit;
     unsigned queued;
     uint64_t shed;
-    bool standing;                        /* the queue is no passing burst, so the newest goes first */
+    struct instant losing_until;          /* tickets have lately been lost while there was a queue */
     struct instant filled_at;             /* when the queue was last empty */
     double holding_time;                  /* seconds for which a permit is usually held */
     struct list waiting[ADMISSION_RANKS]; /* oldest first */

@@ -49,6 +49,7 @@ struct limit_sample {
 struct limit_round {
     struct instant began_at;
     unsigned answers;
+    bool had_misses; /* which were counted among the answers */
     unsigned peak_company;
     double company;
     double latency;
