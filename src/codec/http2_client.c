@@ -186,8 +186,8 @@ enum progress http2_greet(struct http2_client **client, struct transport *transp
         http2_session_init(&(*client)->session, &client_role, transport, DEFAULT_HEAD_LIMITS, 0);
     }
     struct http2_session *session = &(*client)->session;
-    http2_session_send(session);
     http2_session_receive(session);
+    http2_session_send(session);
     if (has_failed(*client))
         return PROGRESS_FAILED;
     return (*client)->greeted && stream_limit(*client) > 0 ? PROGRESS_DONE : PROGRESS_PENDING;
