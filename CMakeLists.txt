@@ -29,6 +29,8 @@ target_link_libraries(curfew PRIVATE curfew_core)
 
 include(cmake/Install.cmake)
 
+add_subdirectory(bench)
+
 if(CURFEW_TESTS)
     enable_testing()
     add_subdirectory(tests)
