@@ -244,7 +244,7 @@ static enum stage start_work(struct call *call)
         call->has_own_delay = true;
     }
     if (behaviour->delay.mean.ns == 0)
-        return answer(call);
+        return STAGE_WORKING;
     if (origin->settings->queue && origin->station.queued >= origin->settings->queue) {
         behaviour->status = 503;
         note_answer(call);
@@ -278,7 +278,7 @@ static enum stage begin(struct call *call)
 {
     struct origin *origin = call->origin;
     struct text query = head_part(call->request, HEAD_TARGET);
-    if (call->stream->fault)
+    if (call->stream->fault && call->stream->fault != STREAM_CLOSED)
         return reply(call, 400, "This is not a valid request.\n");
     if (text_equal(text_cut(&query, '?'), TEXT(STATS_PATH)))
         return reply_with_tally(call);
@@ -307,9 +307,18 @@ static enum stage notice_departure(struct call *call)
     return call->stage == STAGE_WORKING && !call->origin->settings->obeys_cancellation ? STAGE_WORKING : STAGE_OVER;
 }
 
+/* A request that arrived whole is taken on, even if its client was gone by the time it was read. */
+static bool is_abandoned(const struct call *call)
+{
+    const struct stream *stream = call->stream;
+    if (!stream || call->stage == STAGE_NEW || (call->stage == STAGE_READING && stream->incoming.ended))
+        return false;
+    return stream->fault || !stream->wire;
+}
+
 static enum stage advance(struct call *call)
 {
-    if (call->stage != STAGE_NEW && call->stream && (call->stream->fault || !call->stream->wire))
+    if (is_abandoned(call))
         return notice_departure(call);
     switch (call->stage) {
     case STAGE_NEW:
