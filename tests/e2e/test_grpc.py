@@ -214,10 +214,10 @@ def test_a_servers_own_error_is_relayed(serve_grpc, proxy_to, channel_to, detail
 @pytest.mark.parametrize("route, code, reason", [
     ({}, StatusCode.UNAVAILABLE, "connect_refused"),
     ({"match": {"prefix": "/other.Service"}}, StatusCode.UNIMPLEMENTED, "no_route"),
-    ({"min_budget": "9995ms"}, StatusCode.DEADLINE_EXCEEDED, "deadline_exceeded"),
+    ({"min_budget": "4500ms"}, StatusCode.DEADLINE_EXCEEDED, "deadline_exceeded"),
 ], ids=["refused", "no route", "no time"])
 def test_the_proxys_errors_are_grpc_errors(free_port, proxy_to, channel_to, route, code, reason):
-    _, call = outcome(channel_to(proxy_to(f"h2c://{free_port().address}", **route)))
+    _, call = outcome(channel_to(proxy_to(f"h2c://{free_port().address}", **route)), timeout=4)
     metadata = dict(call.trailing_metadata())
     assert (call.code(), metadata["curfew-reason"], metadata["curfew-delivery"]) == (code, reason, "not-sent")
 
