@@ -93,6 +93,7 @@ static void note_loss(struct admission *admission, struct instant now)
 
 static void let_go(struct admission *admission, struct ticket *ticket, bool with_permit, struct instant now)
 {
+    ticket->held_in_vain = ticket->state == STATE_WAITING && permits(admission) == UINT_MAX;
     if (with_permit)
         limit_acquire(&admission->limit, &ticket->lane->history, duration_to_seconds(budget_of(ticket)));
     ticket->state = STATE_SENT;
@@ -259,6 +260,10 @@ static void release_permit(struct admission *admission, struct ticket *ticket, s
 
 static void record(struct admission *admission, const struct ticket *ticket, enum sample_kind kind, struct instant now)
 {
+    /* Such a miss may be our own doing, and must not set off another limit. */
+    if (ticket->held_in_vain && kind != SAMPLE_ANSWERED)
+        return;
+
     struct limit_sample sample = {
         .kind = kind,
         .sent_at = ticket->since,

@@ -51,6 +51,7 @@ struct ticket {
     uint8_t state;
     uint8_t shed_cause;
     bool holds_permit;
+    bool held_in_vain;    /* by a limit that was then lifted */
     unsigned company;     /* permits held when it was sent, its own included */
     struct instant since; /* when it arrived, then when it was sent */
     struct list link;
