@@ -3,8 +3,8 @@
 const struct measure *measure_named(const char *name)
 {
     static const struct measure *const measures[] = {
-        &cpu_measure,      &expiry_measure,    &tunnel_measure,  &memory_measure,
-        &lateness_measure, &departure_measure, &goodput_measure,
+        &cpu_measure,    &expiry_measure,   &scrape_measure,    &tunnel_measure,
+        &memory_measure, &lateness_measure, &departure_measure, &goodput_measure,
     };
     for (size_t i = 0; i < COUNT_OF(measures); i++)
         if (strcmp(measures[i]->name, name) == 0)

@@ -17,7 +17,7 @@ struct measure {
     struct column columns[12];
 };
 
-extern const struct measure cpu_measure, expiry_measure, tunnel_measure;
+extern const struct measure cpu_measure, expiry_measure, scrape_measure, tunnel_measure;
 extern const struct measure memory_measure, lateness_measure, departure_measure, goodput_measure;
 
 /* NULL if there is no such measure. */

@@ -8,7 +8,7 @@
 #include "files.h"
 #include "measure.h"
 
-#define WARM_UP milliseconds(400)
+#define WARM_UP milliseconds(300)
 #define COOL_DOWN milliseconds(50)
 #define CLIENT_OUTPUT "client.out"
 
@@ -17,6 +17,8 @@ enum {
     MESSAGE_SIZE = 128,
     /* A client that stops has requests under way, which it does not count. */
     MOST_UNDER_WAY = 1024,
+    /* By then every connection has been made, however slow the handshakes. */
+    WARM_UP_WORK = 256,
 };
 
 typedef uint64_t work_counter(const struct tally *tally);
@@ -59,16 +61,8 @@ static struct reading take_reading(const struct rig *rig, const struct family *p
     return (struct reading){clock_now(), family_cpu_time(proxy), count_work(rig, counter)};
 }
 
-static bool sample(struct rig *rig, work_counter *counter, json_t *results)
+static bool add_figures(json_t *results, struct reading first, struct reading last)
 {
-    struct duration length = seconds(json_integer_value(json_object_get(rig->values, "seconds")));
-    struct instant end = instant_add(clock_now(), duration_subtract(length, COOL_DOWN));
-    pause_for(WARM_UP);
-    struct family proxy = family_of(rig->hops[rig->hop_count - 1]);
-    struct reading first = take_reading(rig, &proxy, counter);
-    pause_for(time_until(end, clock_now()));
-    struct reading last = take_reading(rig, &proxy, counter);
-
     double work = (double)(last.work - first.work), cpu = in_seconds(duration_subtract(last.cpu, first.cpu));
     double elapsed = in_seconds(time_since(first.when, last.when));
     json_t *figures = json_object();
@@ -77,6 +71,20 @@ static bool sample(struct rig *rig, work_counter *counter, json_t *results)
     figure_set(figures, "busy_percent", 100 * cpu / elapsed);
     json_array_append_new(results, figures);
     return work > 0;
+}
+
+static bool sample(struct rig *rig, work_counter *counter, json_t *results)
+{
+    struct duration length = seconds(json_integer_value(json_object_get(rig->values, "seconds")));
+    struct instant half_time = instant_add(clock_now(), (struct duration){length.ns / 2});
+    struct instant end = instant_add(clock_now(), duration_subtract(length, COOL_DOWN));
+    while (count_work(rig, counter) < WARM_UP_WORK && !instant_reached(half_time, clock_now()) && pause_for(COOL_DOWN))
+        continue;
+    pause_for(WARM_UP);
+    struct family proxy = family_of(rig->hops[rig->hop_count - 1]);
+    struct reading first = take_reading(rig, &proxy, counter);
+    pause_for(time_until(end, clock_now()));
+    return add_figures(results, first, take_reading(rig, &proxy, counter));
 }
 
 static struct client_report read_wrk(struct text output)
@@ -103,23 +111,27 @@ static struct client_report read_h2load(struct text output)
     };
 }
 
-static bool confirm(struct rig *rig, work_counter *counter)
+static struct client_report read_report(void)
 {
     struct buffer output = {0};
     file_read(CLIENT_OUTPUT, &output);
     bool is_h2load = text_after(buffer_text(&output), "status codes:").length;
     struct client_report report = is_h2load ? read_h2load(buffer_text(&output)) : read_wrk(buffer_text(&output));
     buffer_clear(&output);
+    return report;
+}
 
-    uint64_t wrong = counter == deliveries ? report.responses - report.error_responses : report.error_responses;
+static bool confirm(struct rig *rig, uint64_t work, bool expects_errors)
+{
+    struct client_report report = read_report();
+    uint64_t wrong = expects_errors ? report.responses - report.error_responses : report.error_responses;
     double tolerated = fmax(figure_get(rig->values, "tolerated_percent"), 0) / 100 * (double)report.responses;
-    uint64_t work = count_work(rig, counter);
     if (report.responses == 0)
         return rig_fail_with_output(rig, "the client got no response", CLIENT_OUTPUT);
     if (report.failures || (double)wrong > tolerated)
         return rig_fail(rig, "the client had %zu responses, %zu with the wrong status, and %zu socket errors",
                         (size_t)report.responses, (size_t)wrong, (size_t)report.failures);
-    if (work + wrong < report.responses || work > report.responses + MOST_UNDER_WAY)
+    if ((double)work + tolerated < (double)report.responses || work > report.responses + MOST_UNDER_WAY)
         return rig_fail(rig, "the client had %zu responses, but the upstream counted %zu", (size_t)report.responses,
                         (size_t)work);
     return true;
@@ -134,7 +146,7 @@ static bool write_upload(struct rig *rig)
 
 static bool await_client(struct rig *rig, pid_t client)
 {
-    int status = process_wait(client, seconds(10));
+    int status = process_wait(client, seconds(10 + json_integer_value(json_object_get(rig->values, "seconds"))));
     rig->is_skipped = status == STATUS_NOT_FOUND;
     return rig_is_sound(rig) && (status == 0 || rig_fail_with_output(rig, "the client failed", CLIENT_OUTPUT));
 }
@@ -146,7 +158,7 @@ static bool measure_under_client(struct rig *rig, work_counter *counter, json_t 
     if (is_measured) {
         pid_t client = process_start(words.items, rig->load_placement, CLIENT_OUTPUT);
         bool saw_work = sample(rig, counter, results);
-        is_measured = await_client(rig, client) && confirm(rig, counter) &&
+        is_measured = await_client(rig, client) && confirm(rig, count_work(rig, counter), counter == deliveries) &&
                       (saw_work || rig_fail(rig, "no request reached the upstream while the proxy was timed"));
     }
     words_clear(&words);
@@ -161,6 +173,22 @@ static bool measure_answers(struct rig *rig, json_t *results)
 static bool measure_expiries(struct rig *rig, json_t *results)
 {
     return measure_under_client(rig, deliveries, results);
+}
+
+/* For what the proxy answers by itself, where only the client can count. So this is over the whole run. */
+static bool measure_own_answers(struct rig *rig, json_t *results)
+{
+    struct words words = {0};
+    bool is_measured = rig_start(rig) && rig_client_words(rig, &words);
+    if (is_measured) {
+        struct family proxy = family_of(rig->hops[rig->hop_count - 1]);
+        struct reading first = {clock_now(), family_cpu_time(&proxy), 0};
+        is_measured = await_client(rig, process_start(words.items, rig->load_placement, CLIENT_OUTPUT));
+        struct reading last = {clock_now(), family_cpu_time(&proxy), read_report().responses};
+        is_measured = is_measured && confirm(rig, last.work, false) && add_figures(results, first, last);
+    }
+    words_clear(&words);
+    return is_measured;
 }
 
 static int open_tunnel(const struct rig *rig)
@@ -216,4 +244,5 @@ static bool measure_messages(struct rig *rig, json_t *results)
 
 const struct measure cpu_measure = {"cpu", measure_answers, true, {CPU_COLUMNS("requests")}};
 const struct measure expiry_measure = {"expiry", measure_expiries, true, {CPU_COLUMNS("expiries")}};
+const struct measure scrape_measure = {"scrape", measure_own_answers, true, {CPU_COLUMNS("scrapes")}};
 const struct measure tunnel_measure = {"tunnel", measure_messages, true, {CPU_COLUMNS("echoes")}};

@@ -6,11 +6,16 @@ access_log: access.log
 access_log: none
 #end
 
+#if metrics
+admin: {{listen}}
+listen: unix:unused.sock
+#else
 listen:
   - address: {{listen}}
     #if tls
     tls: {cert: cert.pem, key: key.pem}
     #end
+#end
 
 upstreams:
   service:
