@@ -25,3 +25,8 @@ endfunction()
 
 add_test_folder(unit)
 add_test_folder(sim)
+
+option(CURFEW_FUZZ "Build the fuzz targets (needs clang, with -fsanitize=fuzzer-no-link in CMAKE_C_FLAGS)" OFF)
+if(CURFEW_FUZZ)
+    add_subdirectory(fuzz)
+endif()

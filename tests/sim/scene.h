@@ -20,6 +20,10 @@ struct scene *scene_begin_with(void **state, const char *route_keys, const char 
 struct scene *scene_begin(void **state, const char *route_keys);
 int scene_end(void **state);
 
+#define GET ((struct request){0})
+#define POST_OF(...) ((struct request){.method = "POST", __VA_ARGS__})
+#define POST POST_OF(.body.size = 100)
+
 /* In the scene's front protocol. */
 struct call *scene_start(struct scene *scene, struct request request);
 /* Also lets all of it play out. */
@@ -28,9 +32,8 @@ struct call *scene_play(struct scene *scene, struct request request);
 // clang-format off
 #define SCENARIO(test, from, to) {#test " " #from " to " #to, test, NULL, scene_end, &(struct scene){.front = (from), .back = (to)}}
 // clang-format on
-#define IN_EVERY_PROTOCOL(test)                                                               \
-    SCENARIO(test, HTTP1, HTTP1), SCENARIO(test, HTTP1, HTTP2), SCENARIO(test, HTTP2, HTTP1), \
-        SCENARIO(test, HTTP2, HTTP2)
+#define TO_HTTP2(test) SCENARIO(test, HTTP1, HTTP2), SCENARIO(test, HTTP2, HTTP2)
+#define IN_EVERY_PROTOCOL(test) SCENARIO(test, HTTP1, HTTP1), SCENARIO(test, HTTP2, HTTP1), TO_HTTP2(test)
 
 /* Whole milliseconds from the start of a call, rounded down: so a moment that is at all early fails. */
 #define assert_at(call, moment, ms) assert_int_equal(duration_to_ms(time_since((call)->began_at, moment)), ms)

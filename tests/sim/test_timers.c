@@ -1,9 +1,6 @@
 /* What an upstream is told, and when each timer answers. */
 #include "scene.h"
 
-#define GET ((struct request){0})
-#define POST_OF(...) ((struct request){.method = "POST", __VA_ARGS__})
-
 static void relays_an_answer_that_comes_just_in_time(void **state)
 {
     struct scene *scene = scene_begin(state, "budget: 500ms");

@@ -107,7 +107,6 @@ static ssize_t receive(struct transport *transport, char *bytes, size_t size)
     size_t count = take_arrived(end, bytes, end->is_scripted ? size : maybe_split(end->world, size));
     poll_soon(end);
     if (count > 0) {
-        end->world->movements++;
         poll_soon(end->other);
         return (ssize_t)count;
     }
@@ -139,7 +138,9 @@ static ssize_t send_some(struct transport *transport, struct text bytes)
         return has_come(end, end->fin_arrives) ? -EPIPE : report_reset(end, -EPIPE);
 
     size_t count = maybe_split(world, size_min(bytes.length, room_to_send(end)));
-    struct instant offered = end->backlog ? end->backlog_offered : world->now;
+    /* What follows a backlog at once was waiting behind it. */
+    bool has_waited = end->backlog || end->last_sent.ns == world->now.ns;
+    struct instant offered = has_waited ? end->backlog_offered : world->now;
     world->has_been_congested |= !end->is_scripted && room_to_send(end) < bytes.length;
     end->backlog = bytes.length - count;
     end->backlog_offered = offered;
@@ -152,7 +153,7 @@ static ssize_t send_some(struct transport *transport, struct text bytes)
     post(end, text_first(bytes, count), offered);
     end->send_quota -= end->send_quota == SIZE_MAX ? 0 : count;
     end->last_sent = world->now;
-    world->movements++;
+    world->movements += !end->is_scripted;
     return (ssize_t)count;
 }
 

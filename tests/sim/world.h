@@ -58,7 +58,7 @@ struct world {
     struct buffer calls;       /* pointers, by number */
     struct buffer diagnostics; /* what an operator would have been told */
     uint64_t deliveries;
-    uint64_t movements;      /* counts everything that can be seen to happen */
+    uint64_t movements;      /* counts what curfew can be seen to do */
     const char *nonsense;    /* why a scripted peer could not parse what it heard, or NULL */
     bool has_been_congested; /* a write of curfew's has had to wait for its reader */
     ptrdiff_t blocks_before;

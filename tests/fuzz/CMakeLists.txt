@@ -1,0 +1,16 @@
+# Each fuzz_*.c is one libFuzzer program. scripts/fuzz builds and runs them.
+add_library(fuzz_support STATIC raw_peer.c round_trip.c)
+target_include_directories(fuzz_support PUBLIC ..)
+target_link_libraries(fuzz_support PUBLIC sim_support)
+
+add_custom_target(fuzzers)
+file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
+foreach(source IN LISTS targets)
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE fuzz_support)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    add_dependencies(fuzzers ${name})
+endforeach()
+target_link_options(fuzz_config PRIVATE LINKER:--wrap=tls_context_for_listener,--wrap=tls_context_for_upstream)
