@@ -82,22 +82,30 @@ struct in6_addr address_ip(const struct address *address)
     return mapped;
 }
 
-void address_format_ip(const struct address *address, char string[static INET6_ADDRSTRLEN])
+/* IPv4 by hand, since it is formatted for every request and inet_ntop() goes through sprintf(). */
+struct text ip_format(struct in6_addr ip, struct ip_string *storage)
 {
-    struct in6_addr ip = address_ip(address);
-    if (address->any.sa_family == AF_UNIX)
-        memcpy(string, "unix", sizeof "unix");
-    else if (IN6_IS_ADDR_V4MAPPED(&ip))
-        inet_ntop(AF_INET, ip.s6_addr + MAPPED_V4_OFFSET, string, INET6_ADDRSTRLEN);
-    else
-        inet_ntop(AF_INET6, &ip, string, INET6_ADDRSTRLEN);
+    if (!IN6_IS_ADDR_V4MAPPED(&ip))
+        return text_from_string(inet_ntop(AF_INET6, &ip, storage->string, sizeof storage->string));
+    char *end = storage->string;
+    for (size_t i = MAPPED_V4_OFFSET; i < sizeof ip.s6_addr; i++) {
+        unsigned octet = ip.s6_addr[i];
+        if (octet >= 100)
+            *end++ = (char)('0' + octet / 100);
+        if (octet >= 10)
+            *end++ = (char)('0' + octet / 10 % 10);
+        *end++ = (char)('0' + octet % 10);
+        *end++ = '.';
+    }
+    *--end = '\0';
+    return (struct text){storage->string, (size_t)(end - storage->string)};
 }
 
 struct address_string address_format(const struct address *address)
 {
     struct address_string result;
-    char ip[INET6_ADDRSTRLEN];
-    address_format_ip(address, ip);
+    struct ip_string storage;
+    const char *ip = ip_format(address_ip(address), &storage).data;
     if (address->any.sa_family == AF_UNIX)
         snprintf(result.string, sizeof result.string, "unix:%s", address->local.sun_path);
     else

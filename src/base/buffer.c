@@ -10,7 +10,7 @@ static void rehouse(struct buffer *buffer, size_t size)
     struct text contents = buffer_text(buffer);
     struct buffer moved = {.end = contents.length, .capacity = memory_usable_size(size)};
     moved.block = memory_take(moved.capacity);
-    memcpy(moved.block, contents.data, contents.length);
+    text_copy(moved.block, contents);
     buffer_clear(buffer);
     *buffer = moved;
 }

@@ -3,12 +3,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "curfew/base/macros.h"
-
-/* Sizes go up in steps of 32 bytes to 1 KiB, which keeps a waiting request small, and then double. */
+/*
+ * Small sizes go up in the steps that malloc() itself takes, after its own 8 bytes, which keeps a waiting request
+ * small. From 1 KiB they double.
+ */
 enum {
-    STEP = 32,
+    STEP = 16,
+    MALLOC_OVERHEAD = 8,
     STEPPED_BITS = 10,
+    LARGEST_STEPPED = (1 << STEPPED_BITS) - MALLOC_OVERHEAD,
     STEPPED_CLASSES = (1 << STEPPED_BITS) / STEP,
     RECYCLED_BITS = 18,
     CLASSES = STEPPED_CLASSES + RECYCLED_BITS - STEPPED_BITS + 1,
@@ -41,10 +44,15 @@ static unsigned bits_to_hold(size_t size)
     return 64 - (unsigned)__builtin_clzll(size - 1);
 }
 
+static size_t steps_to_hold(size_t size)
+{
+    return (size + MALLOC_OVERHEAD - 1) / STEP;
+}
+
 size_t memory_usable_size(size_t size)
 {
-    if (size <= 1 << STEPPED_BITS)
-        return (size + STEP - 1) / STEP * STEP;
+    if (size <= LARGEST_STEPPED)
+        return steps_to_hold(size) * STEP + MALLOC_OVERHEAD;
     return size <= 1 << RECYCLED_BITS ? (size_t)1 << bits_to_hold(size) : size;
 }
 
@@ -58,8 +66,8 @@ static struct free_list *free_list_for(size_t size)
 #endif
     if (size > largest)
         return NULL;
-    if (size <= 1 << STEPPED_BITS)
-        return &free_lists[(size + STEP - 1) / STEP];
+    if (size <= LARGEST_STEPPED)
+        return &free_lists[steps_to_hold(size)];
     return &free_lists[STEPPED_CLASSES + bits_to_hold(size) - STEPPED_BITS];
 }
 
@@ -68,10 +76,12 @@ void *memory_take(size_t size)
     struct free_list *list = free_list_for(size);
     blocks_in_use++;
     if (!list || !list->first)
-        return require_memory(malloc(list ? memory_usable_size(size_max(size, 1)) : size));
+        return require_memory(malloc(list ? memory_usable_size(size) : size));
     struct free_block *block = list->first;
     list->first = block->next;
     list->count--;
+    /* System calls have swept the cache since that one was given back. */
+    __builtin_prefetch(list->first, 1);
     return block;
 }
 

@@ -1,5 +1,7 @@
 #include "curfew/base/text.h"
 
+#include <endian.h>
+
 int ascii_hex_value(char byte)
 {
     char lower = ascii_lower(byte);
@@ -8,14 +10,30 @@ int ascii_hex_value(char byte)
     return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
 }
 
+static uint64_t lower_word(const char *bytes)
+{
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    uint64_t low_bits = word & EACH_BYTE(0x7f);
+    uint64_t is_upper = (low_bits + EACH_BYTE(0x80 - 'A')) & ~(low_bits + EACH_BYTE(0x7f - 'Z')) & ~word;
+    return word | (is_upper & EACH_BYTE(0x80)) >> 2;
+}
+
 bool text_equal_nocase(struct text a, struct text b)
 {
+    const size_t word = sizeof(uint64_t);
     if (a.length != b.length)
         return false;
-    for (size_t i = 0; i < a.length; i++)
-        if (a.data[i] != b.data[i] && ascii_lower(a.data[i]) != ascii_lower(b.data[i]))
+    if (a.length < word) {
+        for (size_t i = 0; i < a.length; i++)
+            if (a.data[i] != b.data[i] && ascii_lower(a.data[i]) != ascii_lower(b.data[i]))
+                return false;
+        return true;
+    }
+    for (size_t i = 0; i + word < a.length; i += word)
+        if (lower_word(a.data + i) != lower_word(b.data + i))
             return false;
-    return true;
+    return lower_word(a.data + a.length - word) == lower_word(b.data + a.length - word);
 }
 
 bool text_starts_with_nocase(struct text text, struct text prefix)
@@ -67,6 +85,31 @@ bool text_is_made_of(struct text text, const char *others)
     return true;
 }
 
+size_t text_utf8_sequence_length(struct text text)
+{
+    const unsigned char *bytes = (const unsigned char *)text.data;
+    size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
+    if (bytes[0] < 0xc2 || bytes[0] > 0xf4 || text.length < length)
+        return 0;
+    uint32_t code = bytes[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (bytes[i] & 0x3fU);
+    }
+    static const uint32_t smallest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code < smallest[length] || code > 0x10ffff || is_surrogate ? 0 : length;
+}
+
+bool text_is_utf8(struct text text)
+{
+    for (size_t length; text.length; text = text_skip(text, length))
+        if ((length = (unsigned char)text.data[0] < 0x80 ? 1 : text_utf8_sequence_length(text)) == 0)
+            return false;
+    return true;
+}
+
 bool text_to_number(struct text text, uint64_t *number)
 {
     uint64_t value = 0;
@@ -88,6 +131,22 @@ struct text text_from_number(uint64_t number, struct digits *storage)
         number /= 10;
     } while (number);
     return (struct text){storage->bytes + start, sizeof storage->bytes - start};
+}
+
+static uint64_t hex_word(uint32_t number)
+{
+    uint64_t nibbles = number;
+    nibbles = (nibbles | nibbles << 16) & UINT64_C(0x0000ffff0000ffff);
+    nibbles = (nibbles | nibbles << 8) & UINT64_C(0x00ff00ff00ff00ff);
+    nibbles = (nibbles | nibbles << 4) & EACH_BYTE(0x0f);
+    uint64_t is_letter = (nibbles + EACH_BYTE(6)) >> 4 & EACH_BYTE(1);
+    return htobe64(nibbles + EACH_BYTE('0') + is_letter * ('a' - '0' - 10));
+}
+
+void text_write_hex(char *digits, uint64_t number)
+{
+    const uint64_t words[] = {hex_word((uint32_t)(number >> 32)), hex_word((uint32_t)number)};
+    memcpy(digits, words, sizeof words);
 }
 
 /* FNV-1a. Only tables whose keys come from the configuration use it, so a client cannot craft collisions. */

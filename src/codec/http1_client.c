@@ -41,7 +41,7 @@ static struct stream *open_stream(struct link *link)
     client->stream->last_sent = last_sent;
     client->framing = FRAMING_UNDECIDED;
     client->bytes_written = 0;
-    http1_reader_start(&client->reader, HTTP_RESPONSE, link->set->head_limits);
+    client->reader = (struct http1_reader){0};
     return client->stream;
 }
 
@@ -147,11 +147,20 @@ static enum next receive_response(struct http1_client *client)
     return transport->input_state == INPUT_OPEN ? NEXT_WAIT : meet_end_of_input(client);
 }
 
+static enum next carry_tunnel(struct link *link, struct stream *stream)
+{
+    if (http1_run_tunnel(link->transport, stream) || (!stream->user && link->set->closing))
+        return NEXT_CLOSE;
+    if (!stream->user && !list_is_linked(&link->node))
+        list_push_back(&link->set->parting, &link->node);
+    return NEXT_WAIT;
+}
+
 static enum next carry(struct http1_client *client)
 {
     struct stream *stream = client->stream;
     if (stream->tunnel)
-        return http1_run_tunnel(client->link.transport, stream) ? NEXT_CLOSE : NEXT_WAIT;
+        return carry_tunnel(&client->link, stream);
     if (!stream->user)
         return client->framing == FRAMING_UNDECIDED ? NEXT_IDLE : NEXT_CLOSE;
     if (client->upgraded)

@@ -1,5 +1,8 @@
 #include "http1_reader.h"
 
+#include <llhttp.h>
+
+#include "curfew/base/memory.h"
 #include "curfew/http/target.h"
 
 enum {
@@ -7,11 +10,22 @@ enum {
     FIELD_OVERHEAD = sizeof ": \r\n" - 1,
     /* A shorter body is copied, so that it does not pin a whole input block. */
     SHORTEST_HANDED_OVER = 16 << 10,
-    SKIP_BODY = 1, /* to llhttp, from on_headers_complete */
+    LARGEST_GUESSED_HEAD = 900,
+    REQUEST_HEAD_SLACK = 64, /* for its records and a request id */
+    SKIP_BODY = 1,           /* to llhttp, from on_headers_complete */
 };
 
-/* One call of http1_read(), as llhttp's callbacks see it. */
-struct pass {
+struct http1_parse {
+    llhttp_t parser;
+    struct head *head;       /* the head or the trailers being read */
+    struct head_limits left; /* how much more of it is allowed */
+    unsigned informational_count;
+
+    /* A field's pieces wait in the input, to be added in one step, unless the input ends in the middle of it. */
+    struct text name, value;
+    bool record_open;
+
+    /* For one call of http1_read(). */
     struct http1_reader *reader;
     struct stream *stream;
     struct head_limits limits;
@@ -19,53 +33,73 @@ struct pass {
     size_t body_tail; /* how many bytes at the end of the input are body, to be handed over with their block */
 };
 
-static int refuse(struct pass *pass, enum stream_fault fault, const char *detail)
+static struct http1_parse *parse_of(llhttp_t *parser)
 {
-    stream_fail(pass->stream, fault, detail);
+    return CONTAINER_OF(parser, struct http1_parse, parser);
+}
+
+static int refuse(struct http1_parse *parse, enum stream_fault fault, const char *detail)
+{
+    stream_fail(parse->stream, fault, detail);
     return -1;
 }
 
-static int spend(struct pass *pass, size_t size)
+static int spend(struct http1_parse *parse, size_t size)
 {
-    if (size > pass->reader->left.size)
-        return refuse(pass, STREAM_HEAD_TOO_LARGE, "it is longer than limits.head");
-    pass->reader->left.size -= size;
+    if (size > parse->left.size)
+        return refuse(parse, STREAM_HEAD_TOO_LARGE, "it is longer than limits.head");
+    parse->left.size -= size;
     return 0;
 }
 
-static struct head *open_record(struct http1_reader *reader)
+/* A request is usually all of the input, and its head is kept, so that one is made to fit. */
+static struct head *head_of(struct http1_parse *parse)
 {
-    if (!reader->head)
-        reader->head = head_new();
-    if (!reader->record_open)
-        head_open_record(reader->head);
-    reader->record_open = true;
-    return reader->head;
+    if (!parse->head)
+        parse->head =
+            parse->reader->reads_requests
+                ? head_new_sized(size_min(parse->input.length + parse->input.length / 8, LARGEST_GUESSED_HEAD) +
+                                 REQUEST_HEAD_SLACK)
+                : head_new();
+    return parse->head;
+}
+
+static void spill_pieces(struct http1_parse *parse)
+{
+    if (parse->name.length + parse->value.length == 0)
+        return;
+    if (!parse->record_open)
+        head_open_record(head_of(parse));
+    head_extend_name(parse->head, parse->name);
+    head_extend_value(parse->head, parse->value);
+    parse->record_open = true;
+    parse->name.length = parse->value.length = 0;
 }
 
 static int on_name(llhttp_t *parser, const char *bytes, size_t length)
 {
-    struct pass *pass = parser->data;
-    if (spend(pass, length) < 0)
-        return -1;
-    head_extend_name(open_record(pass->reader), (struct text){bytes, length});
-    return 0;
+    struct http1_parse *parse = parse_of(parser);
+    spill_pieces(parse);
+    parse->name = (struct text){bytes, length};
+    return spend(parse, length);
 }
 
 static int on_value(llhttp_t *parser, const char *bytes, size_t length)
 {
-    struct pass *pass = parser->data;
-    if (spend(pass, length) < 0)
-        return -1;
-    head_extend_value(open_record(pass->reader), (struct text){bytes, length});
-    return 0;
+    struct http1_parse *parse = parse_of(parser);
+    if (parse->value.length)
+        spill_pieces(parse);
+    parse->value = (struct text){bytes, length};
+    return spend(parse, length);
 }
 
 static int close_part(llhttp_t *parser, enum head_part part)
 {
-    struct http1_reader *reader = ((struct pass *)parser->data)->reader;
-    head_close_part(open_record(reader), part);
-    reader->record_open = false;
+    struct http1_parse *parse = parse_of(parser);
+    spill_pieces(parse);
+    if (parse->record_open)
+        head_close_part(parse->head, part);
+    parse->record_open = false;
     return 0;
 }
 
@@ -86,13 +120,18 @@ static int on_phrase_complete(llhttp_t *parser)
 
 static int on_field_complete(llhttp_t *parser)
 {
-    struct pass *pass = parser->data;
-    struct http1_reader *reader = pass->reader;
-    if (reader->left.fields-- == 0)
-        return refuse(pass, STREAM_HEAD_TOO_LARGE, "it has more fields than limits.fields");
-    head_close_field(open_record(reader));
-    reader->record_open = false;
-    return spend(pass, FIELD_OVERHEAD);
+    struct http1_parse *parse = parse_of(parser);
+    if (parse->left.fields-- == 0)
+        return refuse(parse, STREAM_HEAD_TOO_LARGE, "it has more fields than limits.fields");
+    if (parse->record_open) {
+        spill_pieces(parse);
+        head_close_field(parse->head);
+    } else {
+        head_add_named(head_of(parse), field_name_of(parse->name), text_trim(parse->value));
+    }
+    parse->record_open = false;
+    parse->name.length = parse->value.length = 0;
+    return spend(parse, FIELD_OVERHEAD);
 }
 
 static size_t count_fields(const struct head *head, enum field_id id)
@@ -172,15 +211,15 @@ static const char *check_response(const llhttp_t *parser, struct head *head)
 
 static int on_head_complete(llhttp_t *parser)
 {
-    struct pass *pass = parser->data;
-    struct http1_reader *reader = pass->reader;
-    struct head *head = reader->head ? reader->head : (reader->head = head_new());
-    bool is_request = parser->type == HTTP_REQUEST;
+    struct http1_parse *parse = parse_of(parser);
+    struct http1_reader *reader = parse->reader;
+    struct head *head = head_of(parse);
+    bool is_request = reader->reads_requests;
     const char *problem = check_framing(parser, head);
     if (!problem)
         problem = is_request ? check_request(head) : check_response(parser, head);
     if (problem)
-        return refuse(pass, STREAM_INVALID, problem);
+        return refuse(parse, STREAM_INVALID, problem);
 
     bool has_body = is_request || (status_has_body(head->status) && !reader->answers_head_method);
     bool is_framed = is_request || !has_body || parser->flags & (F_CHUNKED | F_CONTENT_LENGTH);
@@ -188,19 +227,19 @@ static int on_head_complete(llhttp_t *parser)
     reader->ends_at_close = !is_framed;
     reader->keep_alive = is_framed && !(parser->flags & F_CONNECTION_CLOSE) &&
                          (head->version == HTTP_1_1 || parser->flags & F_CONNECTION_KEEP_ALIVE);
-    reader->left = pass->limits;
-    reader->head = NULL;
-    flow_put_head(&pass->stream->incoming, head);
+    parse->left = parse->limits;
+    parse->head = NULL;
+    flow_put_head(&parse->stream->incoming, head);
     return has_body ? 0 : SKIP_BODY;
 }
 
 static int on_body(llhttp_t *parser, const char *bytes, size_t length)
 {
-    struct pass *pass = parser->data;
-    struct buffer *body = &pass->stream->incoming.data;
-    size_t input_left = (size_t)(pass->input.data + pass->input.length - bytes);
+    struct http1_parse *parse = parse_of(parser);
+    struct buffer *body = &parse->stream->incoming.data;
+    size_t input_left = (size_t)(parse->input.data + parse->input.length - bytes);
     if (buffer_is_empty(body) && length == input_left && length >= SHORTEST_HANDED_OVER) {
-        pass->body_tail = length;
+        parse->body_tail = length;
     } else if (length) {
         buffer_reserve(body, parser->flags & F_CHUNKED ? input_left : length);
         buffer_append(body, (struct text){bytes, length});
@@ -230,64 +269,75 @@ static const llhttp_settings_t callbacks = {
     .on_message_complete = on_message_complete,
 };
 
-void http1_reader_start(struct http1_reader *reader, llhttp_type_t type, struct head_limits limits)
+static void start_message(struct http1_parse *parse)
 {
-    llhttp_init(&reader->parser, type, &callbacks);
-    reader->left = limits;
-    reader->left.size -= size_min(limits.size, START_LINE_OVERHEAD);
-    reader->has_head = reader->record_open = false;
+    llhttp_init(&parse->parser, parse->reader->reads_requests ? HTTP_REQUEST : HTTP_RESPONSE, &callbacks);
+    parse->left = parse->limits;
+    parse->left.size -= size_min(parse->limits.size, START_LINE_OVERHEAD);
 }
 
-static llhttp_errno_t parse(struct pass *pass, struct buffer *input)
+static llhttp_errno_t execute(struct http1_parse *parse, struct buffer *input)
 {
-    llhttp_t *parser = &pass->reader->parser;
-    pass->input = buffer_text(input);
-    pass->body_tail = 0;
-    parser->data = pass;
-    llhttp_errno_t error = llhttp_execute(parser, pass->input.data, pass->input.length);
-    parser->data = NULL;
+    struct text text = parse->input = buffer_text(input);
+    parse->body_tail = 0;
+    llhttp_errno_t error = llhttp_execute(&parse->parser, text.data, text.length);
+    if (error == HPE_OK)
+        spill_pieces(parse);
 
-    size_t used = error == HPE_PAUSED ? (size_t)(llhttp_get_error_pos(parser) - pass->input.data) : pass->input.length;
-    buffer_consume(input, used - pass->body_tail);
-    if (pass->body_tail)
-        buffer_move(&pass->stream->incoming.data, input, pass->body_tail);
+    size_t used = error == HPE_PAUSED ? (size_t)(llhttp_get_error_pos(&parse->parser) - text.data) : text.length;
+    buffer_consume(input, used - parse->body_tail);
+    if (parse->body_tail)
+        buffer_move(&parse->stream->incoming.data, input, parse->body_tail);
     return error;
+}
+
+static struct http1_parse *resume(struct http1_reader *reader, struct stream *stream, struct head_limits limits)
+{
+    if (!reader->parse) {
+        reader->parse = memory_take(sizeof *reader->parse);
+        *reader->parse = (struct http1_parse){.reader = reader, .stream = stream, .limits = limits};
+        start_message(reader->parse);
+    }
+    return reader->parse;
 }
 
 enum http1_result http1_read(struct http1_reader *reader, struct buffer *input, struct stream *stream,
                              struct head_limits limits)
 {
-    struct pass pass = {.reader = reader, .stream = stream, .limits = limits};
+    struct http1_parse *parse = resume(reader, stream, limits);
     llhttp_errno_t error;
-    while ((error = parse(&pass, input)) == HPE_PAUSED && !reader->has_head) {
-        if (++reader->informational_count > MOST_INFORMATIONAL_HEADS) {
+    while ((error = execute(parse, input)) == HPE_PAUSED && !reader->has_head) {
+        if (++parse->informational_count > MOST_INFORMATIONAL_HEADS) {
             stream_fail(stream, STREAM_INVALID, "it has too many informational heads");
             return HTTP1_FAILED;
         }
-        http1_reader_start(reader, HTTP_RESPONSE, limits);
+        start_message(parse);
     }
     if (error == HPE_OK)
         return HTTP1_WANTS_MORE;
     if (error != HPE_PAUSED) {
-        stream_fail(stream, STREAM_INVALID, llhttp_get_error_reason(&reader->parser));
+        stream_fail(stream, STREAM_INVALID, llhttp_get_error_reason(&parse->parser));
         return HTTP1_FAILED;
     }
-    reader->informational_count = 0;
-    stream->incoming.trailers = reader->head;
+    stream->incoming.trailers = parse->head;
     stream->incoming.ended = true;
-    reader->head = NULL;
+    parse->head = NULL;
+    http1_reader_clear(reader);
     return HTTP1_COMPLETE;
 }
 
 struct head *http1_reader_salvage(struct http1_reader *reader)
 {
-    struct head *head = reader->head ? reader->head : head_new();
-    reader->head = NULL;
+    struct head *head = head_of(reader->parse);
+    reader->parse->head = NULL;
     return head;
 }
 
 void http1_reader_clear(struct http1_reader *reader)
 {
-    head_free(reader->head);
-    reader->head = NULL;
+    if (!reader->parse)
+        return;
+    head_free(reader->parse->head);
+    MEMORY_DELETE(reader->parse);
+    reader->parse = NULL;
 }

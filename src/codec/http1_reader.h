@@ -1,18 +1,16 @@
 /* Parses HTTP/1 messages into a flow, one at a time. */
 #pragma once
 
-#include <llhttp.h>
-
 #include "curfew/codec/limits.h"
 #include "curfew/http/stream.h"
 
+/* All zeroes, with the caller's part set, is ready for a message. */
 struct http1_reader {
-    llhttp_t parser;
-    struct head *head;       /* the head or the trailers being read */
-    struct head_limits left; /* how much more of it is allowed */
-    uint8_t informational_count;
-    bool record_open;
-    bool answers_head_method; /* set by the caller */
+    struct http1_parse *parse; /* only in the middle of a message, so a waiting request holds none */
+
+    /* Set by the caller. */
+    bool reads_requests;
+    bool answers_head_method;
 
     /* Known once the final head has been read. */
     bool has_head;
@@ -25,9 +23,6 @@ enum http1_result {
     HTTP1_COMPLETE,
     HTTP1_FAILED, /* the stream has the fault */
 };
-
-/* Before each message. */
-void http1_reader_start(struct http1_reader *reader, llhttp_type_t type, struct head_limits limits);
 
 /* Consumes input up to the end of the message. Informational responses count as part of the one that follows. */
 enum http1_result http1_read(struct http1_reader *reader, struct buffer *input, struct stream *stream,

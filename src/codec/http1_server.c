@@ -42,7 +42,7 @@ static void begin_request(struct http1_server *server)
     server->first_byte = server->input_arrived;
     server->framing = FRAMING_UNDECIDED;
     server->accepted = server->ends_at_close = false;
-    http1_reader_start(&server->reader, HTTP_REQUEST, connection->service->limits.head);
+    server->reader = (struct http1_reader){.reads_requests = true};
 }
 
 static void hand_to_service(struct http1_server *server)
@@ -161,7 +161,8 @@ static void write_final_head(struct http1_server *server, const struct head *hea
     if (server->ends_at_close)
         transport_reset_on_close(connection->transport, true);
     struct text option = server->will_close ? TEXT("close") : server->is_http_1_0 ? TEXT("keep-alive") : TEXT("");
-    http1_write_response_head(&connection->transport->output, head, server->framing, option);
+    http1_write_response_head(&connection->transport->output, head, server->framing, option,
+                              buffer_length(&stream->outgoing.data));
 }
 
 static void write_heads(struct http1_server *server)
@@ -170,7 +171,7 @@ static void write_heads(struct http1_server *server)
         if (!head_is_informational(head))
             write_final_head(server, head);
         else if (!server->is_http_1_0)
-            http1_write_response_head(&server->connection.transport->output, head, FRAMING_NO_BODY, TEXT(""));
+            http1_write_response_head(&server->connection.transport->output, head, FRAMING_NO_BODY, TEXT(""), 0);
     }
 }
 

@@ -5,14 +5,11 @@ enum {
     HEAD_OVERHEAD = 160,
 };
 
-static void write_field(struct buffer *out, struct text name, struct text value)
+ALWAYS_INLINE void write_field(struct buffer *out, struct text name, struct text value)
 {
     size_t size = name.length + value.length + strlen(": \r\n");
-    char *end = mempcpy(buffer_reserve(out, size), name.data, name.length);
-    end = mempcpy(end, ": ", 2);
-    end = mempcpy(end, value.data, value.length);
-    end[0] = '\r';
-    end[1] = '\n';
+    char *end = text_copy(text_copy(buffer_reserve(out, size), name), TEXT(": "));
+    text_copy(text_copy(end, value), TEXT("\r\n"));
     buffer_commit(out, size);
 }
 
@@ -67,10 +64,10 @@ void http1_write_request_head(struct buffer *out, const struct head *head, enum 
 }
 
 void http1_write_response_head(struct buffer *out, const struct head *head, enum http1_framing framing,
-                               struct text connection)
+                               struct text connection, size_t body_at_hand)
 {
     struct text phrase = head_part(head, HEAD_PHRASE);
-    buffer_reserve(out, buffer_length(&head->records) + HEAD_OVERHEAD);
+    buffer_reserve(out, buffer_length(&head->records) + HEAD_OVERHEAD + body_at_hand);
     buffer_append(out, TEXT("HTTP/1.1 "));
     buffer_append_number(out, head->status);
     buffer_append_byte(out, ' ');
@@ -85,12 +82,12 @@ void http1_write_response_head(struct buffer *out, const struct head *head, enum
 
 static void write_chunk(struct buffer *out, struct buffer *data)
 {
-    char line[sizeof "ffffffffffffffff\r\n"] = "................\r\n";
-    size_t start = strlen("ffffffffffffffff");
-    for (size_t size = buffer_length(data); size; size /= 16)
-        line[--start] = "0123456789abcdef"[size % 16];
-    buffer_reserve(out, sizeof line + buffer_length(data) + strlen("\r\n0\r\n\r\n"));
-    buffer_append(out, text_from_string(line + start));
+    char digits[16];
+    size_t zeroes = (size_t)__builtin_clzll(buffer_length(data)) / 4;
+    text_write_hex(digits, buffer_length(data));
+    buffer_reserve(out, sizeof digits + buffer_length(data) + strlen("\r\n\r\n0\r\n\r\n"));
+    buffer_append(out, text_skip((struct text){digits, sizeof digits}, zeroes));
+    buffer_append(out, TEXT("\r\n"));
     buffer_append(out, buffer_text(data));
     buffer_append(out, TEXT("\r\n"));
     buffer_clear(data);

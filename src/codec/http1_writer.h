@@ -12,10 +12,10 @@ enum http1_framing {
     FRAMING_FINISHED, /* the whole message is written */
 };
 
-/* `connection` is the value of that field, or empty for none. */
+/* `connection` is the value of that field, or empty for none. Room is made for the body that will follow. */
 void http1_write_request_head(struct buffer *out, const struct head *head, enum http1_framing framing);
 void http1_write_response_head(struct buffer *out, const struct head *head, enum http1_framing framing,
-                               struct text connection);
+                               struct text connection, size_t body_at_hand);
 
 /* Takes what the stream's user has sent, and returns the framing from here on. */
 enum http1_framing http1_write_body(struct buffer *out, struct stream *stream, enum http1_framing framing);

@@ -29,6 +29,8 @@ static struct http2_client *client_of(const struct http2_session *session)
 
 static void take_response(struct http2_stream *stream, struct head *head)
 {
+    if (head->status < 100)
+        stream_fail(stream->stream, STREAM_INVALID, "its status is under 100");
     if (head_is_informational(head) && ++stream->informational_count > MOST_INFORMATIONAL_HEADS)
         stream_fail(stream->stream, STREAM_INVALID, "it has too many informational heads");
     if (stream->stream->fault || !stream->stream->user)

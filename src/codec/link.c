@@ -5,11 +5,14 @@ void link_set_init(struct link_set *set, struct task *watcher)
 {
     *set = (struct link_set){.watcher = watcher, .idle_limit = seconds(4), .head_limits = DEFAULT_HEAD_LIMITS};
     list_init(&set->available);
+    list_init(&set->parting);
 }
 
 void link_set_close(struct link_set *set)
 {
     set->closing = true;
+    LIST_FOR_EACH (node, &set->parting)
+        task_wake(&CONTAINER_OF(node, struct link, node)->task);
     LIST_FOR_EACH (node, &set->available)
         task_wake(&CONTAINER_OF(node, struct link, node)->task);
 }

@@ -10,6 +10,7 @@ struct http2_client;
 /* The links to one server. They enter and leave it by themselves, and it must outlive them. */
 struct link_set {
     struct list available; /* those that can send a request now, the most recently used first */
+    struct list parting;   /* tunnels whose last bytes are still leaving */
     size_t count;
     unsigned streams_per_link; /* as the latest link found */
     struct task *watcher;      /* woken when the set empties, and when anything changes while `wanted` */

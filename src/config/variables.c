@@ -48,8 +48,13 @@ bool expand_variables(struct text text, size_t limit, struct buffer *out, struct
                 problems_add(problems, position, "expected ${NAME} or ${NAME:-default}; for a literal ${ write $${");
                 return false;
             }
+            size_t start = buffer_length(out);
             if (!append_value(&reference, out)) {
                 problems_add(problems, position, "the environment variable %s is not set, and has no default",
+                             quote(reference.name).string);
+                all_set = false;
+            } else if (!text_is_utf8(text_skip(buffer_text(out), start))) {
+                problems_add(problems, position, "the environment variable %s is not UTF-8",
                              quote(reference.name).string);
                 all_set = false;
             }

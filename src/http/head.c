@@ -3,39 +3,20 @@
 #include "curfew/base/memory.h"
 
 enum {
-    USUAL_HEAD_SIZE = 512,
+    USUAL_HEAD_SIZE = 500,
     MOST_CONNECTION_OPTIONS = 32,
 };
 
-/* Followed by the name and the value. Records are not aligned. */
-struct __attribute__((packed, may_alias)) record {
-    uint32_t value_length;
-    uint32_t name_length : 24;
-    uint32_t id : 6;
-    uint32_t visible : 1; /* not a part, and not removed */
-    uint32_t hop_by_hop : 1;
-};
-
-static struct record *record_at(const struct head *head, size_t offset)
-{
-    return (struct record *)(head->records.block + offset);
-}
-
-static struct text record_name(const struct record *record)
-{
-    return (struct text){(const char *)(record + 1), record->name_length};
-}
-
-static struct text record_value(const struct record *record)
-{
-    return (struct text){(const char *)(record + 1) + record->name_length, record->value_length};
-}
-
 struct head *head_new(void)
+{
+    return head_new_sized(USUAL_HEAD_SIZE);
+}
+
+struct head *head_new_sized(size_t size)
 {
     struct head *head = memory_take(sizeof *head);
     *head = (struct head){.content_length = LENGTH_UNKNOWN};
-    buffer_reserve(&head->records, USUAL_HEAD_SIZE);
+    buffer_reserve(&head->records, size);
     return head;
 }
 
@@ -50,32 +31,32 @@ void head_free(struct head *head)
 void head_open_record(struct head *head)
 {
     head->open_record = (uint32_t)head->records.end;
-    memset(buffer_reserve(&head->records, sizeof(struct record)), 0, sizeof(struct record));
-    buffer_commit(&head->records, sizeof(struct record));
+    memset(buffer_reserve(&head->records, sizeof(struct head_record)), 0, sizeof(struct head_record));
+    buffer_commit(&head->records, sizeof(struct head_record));
 }
 
 void head_extend_name(struct head *head, struct text piece)
 {
     buffer_append(&head->records, piece);
-    record_at(head, head->open_record)->name_length += piece.length;
+    head_record_at(&head->records, head->open_record)->name_length += piece.length;
 }
 
 void head_extend_value(struct head *head, struct text piece)
 {
     buffer_append(&head->records, piece);
-    record_at(head, head->open_record)->value_length += piece.length;
+    head_record_at(&head->records, head->open_record)->value_length += piece.length;
 }
 
 void head_close_field(struct head *head)
 {
-    struct record *record = record_at(head, head->open_record);
-    struct text value = record_value(record), trimmed = text_trim(value);
+    struct head_record *record = head_record_at(&head->records, head->open_record);
+    struct text value = head_record_value(record), trimmed = text_trim(value);
     if (trimmed.length < value.length) {
         memmove((char *)value.data, trimmed.data, trimmed.length);
         head->records.end -= value.length - trimmed.length;
         record->value_length = trimmed.length;
     }
-    enum field_id id = field_name_of(record_name(record)).id;
+    enum field_id id = field_name_of(head_record_name(record)).id;
     record->id = id;
     record->visible = true;
     record->hop_by_hop = field_has_trait(id, FIELD_IS_HOP_BY_HOP);
@@ -84,7 +65,7 @@ void head_close_field(struct head *head)
 
 void head_close_part(struct head *head, enum head_part part)
 {
-    head_point_part(head, part, record_value(record_at(head, head->open_record)));
+    head_point_part(head, part, head_record_value(head_record_at(&head->records, head->open_record)));
 }
 
 void head_point_part(struct head *head, enum head_part part, struct text text)
@@ -102,18 +83,16 @@ void head_set_part(struct head *head, enum head_part part, struct text text)
 
 void head_add_named(struct head *head, struct field_name name, struct text value)
 {
-    size_t size = sizeof(struct record) + name.text.length + value.length;
-    struct record *record = (struct record *)buffer_reserve(&head->records, size);
-    *record = (struct record){
+    size_t size = sizeof(struct head_record) + name.text.length + value.length;
+    struct head_record *record = (struct head_record *)buffer_reserve(&head->records, size);
+    *record = (struct head_record){
         .value_length = value.length,
         .name_length = name.text.length,
         .id = name.id,
         .visible = true,
         .hop_by_hop = field_has_trait(name.id, FIELD_IS_HOP_BY_HOP),
     };
-    char *after_name = mempcpy(record + 1, name.text.data, name.text.length);
-    if (value.length)
-        memcpy(after_name, value.data, value.length);
+    text_copy(text_copy((char *)(record + 1), name.text), value);
     buffer_commit(&head->records, size);
     head->present |= UINT64_C(1) << name.id;
 }
@@ -145,31 +124,7 @@ void head_remove(struct head *head, struct field_name name)
 
 void head_remove_current(struct head *head, const struct head_cursor *cursor)
 {
-    record_at(head, cursor->at)->visible = false;
-}
-
-bool head_advance(const struct head *head, struct head_cursor *cursor)
-{
-    while (cursor->next < head->records.end) {
-        const struct record *record = record_at(head, cursor->next);
-        cursor->at = cursor->next;
-        cursor->next += sizeof *record + record->name_length + record->value_length;
-        if (record->visible) {
-            cursor->field = (struct field){{record->id, record_name(record)}, record_value(record), record->hop_by_hop};
-            return true;
-        }
-    }
-    return false;
-}
-
-bool head_advance_to(const struct head *head, struct field_name name, struct head_cursor *cursor)
-{
-    if (!head_has(head, name.id))
-        return false;
-    while (head_advance(head, cursor))
-        if (field_name_equal(cursor->field.name, name))
-            return true;
-    return false;
+    head_record_at(&head->records, cursor->at)->visible = false;
 }
 
 struct text head_value(const struct head *head, enum field_id id)
@@ -197,7 +152,7 @@ bool head_mark_hop_by_hop(struct head *head)
                 return false;
             struct field_name name = field_name_of(text_trim(text_cut(&rest, ',')));
             HEAD_FOR_EACH_OF (each, head, name)
-                record_at(head, each.at)->hop_by_hop = true;
+                head_record_at(&head->records, each.at)->hop_by_hop = true;
         }
     }
     return true;

@@ -1,7 +1,16 @@
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
 
 #include "curfew/base/memory.h"
 #include "loop_internal.h"
+
+/*
+ * libuv's timers count whole milliseconds from a cached clock, which would make a 504 up to two late. A timerfd is
+ * exact. Timers this close together share a wake-up.
+ */
+#define ALARM_GRAIN_NS (250 * NS_PER_US)
 
 struct signal_watch {
     uv_signal_t handle;
@@ -10,22 +19,27 @@ struct signal_watch {
     unsigned *count;
 };
 
-/* libuv's timer only ends the poll. The scheduler reads the real clock, so it does no harm if that is early. */
-static void on_alarm(uv_timer_t *handle)
+/* The alarm only ends the poll. Setting it again is what makes it unreadable. */
+static void on_alarm(uv_poll_t *handle, int status, int events)
 {
-    CONTAINER_OF(handle, struct loop, alarm)->alarm_set_for = NEVER;
+    (void)status, (void)events;
+    CONTAINER_OF(handle, struct loop, alarm)->alarm_has_rung = true;
 }
 
+/* An alarm that is set too early costs one idle turn, which is cheaper than moving it every turn. */
 static void run_tasks(uv_prepare_t *handle)
 {
     struct loop *loop = CONTAINER_OF(handle, struct loop, before_poll);
     struct instant next = scheduler_run(&loop->scheduler);
-    if (next.ns >= loop->alarm_set_for.ns)
+    if (next.ns != NEVER.ns)
+        next.ns += ALARM_GRAIN_NS - next.ns % ALARM_GRAIN_NS;
+    if (next.ns >= loop->alarm_set_for.ns && !loop->alarm_has_rung)
         return;
-    struct duration wait = time_until(next, scheduler_read_clock(&loop->scheduler));
-    uv_update_time(&loop->uv);
-    uv_timer_start(&loop->alarm, on_alarm, (uint64_t)(wait.ns + NS_PER_MS - 1) / NS_PER_MS, 0);
+    struct itimerspec setting = {.it_value = {next.ns / NS_PER_SECOND, next.ns % NS_PER_SECOND}};
+    timerfd_settime(loop->alarm_descriptor, TFD_TIMER_ABSTIME, next.ns == NEVER.ns ? &(struct itimerspec){0} : &setting,
+                    NULL);
     loop->alarm_set_for = next;
+    loop->alarm_has_rung = false;
 }
 
 static void on_mail(uv_async_t *handle)
@@ -41,8 +55,10 @@ static void announce_mail(struct scheduler *scheduler)
 struct loop *loop_new(int *error)
 {
     struct loop *loop = allocate_zeroed(1, sizeof *loop);
-    *error = -uv_loop_init(&loop->uv);
+    loop->alarm_descriptor = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    *error = loop->alarm_descriptor < 0 ? errno : -uv_loop_init(&loop->uv);
     if (*error) {
+        close(loop->alarm_descriptor);
         free(loop);
         return NULL;
     }
@@ -52,7 +68,8 @@ struct loop *loop_new(int *error)
     loop->alarm_set_for = NEVER;
     list_init(&loop->signal_watches);
     uv_async_init(&loop->uv, &loop->mail, on_mail);
-    uv_timer_init(&loop->uv, &loop->alarm);
+    uv_poll_init(&loop->uv, &loop->alarm, loop->alarm_descriptor);
+    uv_poll_start(&loop->alarm, UV_READABLE, on_alarm);
     uv_prepare_init(&loop->uv, &loop->before_poll);
     uv_prepare_start(&loop->before_poll, run_tasks);
     return loop;
@@ -108,6 +125,7 @@ void loop_free(struct loop *loop)
     uv_walk(&loop->uv, close_handle, NULL);
     uv_run(&loop->uv, UV_RUN_DEFAULT);
     uv_loop_close(&loop->uv);
+    close(loop->alarm_descriptor);
     LIST_FOR_EACH (node, &loop->signal_watches)
         free(CONTAINER_OF(node, struct signal_watch, node));
     free(loop);

@@ -7,9 +7,11 @@
 struct loop {
     uv_loop_t uv;
     uv_prepare_t before_poll;
-    uv_timer_t alarm;
     uv_async_t mail;
+    uv_poll_t alarm;
+    int alarm_descriptor;
     struct instant alarm_set_for;
+    bool alarm_has_rung;
     struct list signal_watches;
     struct network network;
     struct scheduler scheduler;

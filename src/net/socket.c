@@ -67,6 +67,8 @@ static void on_poll(uv_poll_t *poll, int status, int events)
         events = READING | UV_WRITABLE;
     }
     set_interest(socket, interest_after(socket, events));
+    if (!(socket->interest & UV_READABLE))
+        transport->read_doublings = 0;
     transport->readable |= (events & READING) != 0;
     transport->writable |= (events & UV_WRITABLE) != 0;
     transport->peer_closed |= (events & UV_DISCONNECT) != 0;

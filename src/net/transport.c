@@ -4,8 +4,13 @@
 
 #include "tls_internal.h"
 
+/*
+ * Large reads make large bodies cheap, but a slow peer would pin several such blocks. So they grow only while each
+ * is full and reading is never paused. An eighth of a block is left for the framing or encryption that comes next.
+ */
 enum {
-    READ_SIZE = 64 << 10,
+    FIRST_READ_SIZE = 56 << 10,
+    MOST_READ_DOUBLINGS = 2,
 };
 
 enum progress transport_establish(struct transport *transport, int *error)
@@ -21,8 +26,12 @@ bool transport_receive(struct transport *transport, struct buffer *into)
     if (!transport->readable || transport->input_state != INPUT_OPEN)
         return false;
     transport->readable = false;
-    size_t size = READ_SIZE - size_min(buffer_length(into), READ_SIZE / 2);
+    size_t size = (size_t)FIRST_READ_SIZE << transport->read_doublings;
     ssize_t count = transport->ops->receive(transport, buffer_reserve(into, size), size);
+    if (count == (ssize_t)size && transport->read_doublings < MOST_READ_DOUBLINGS)
+        transport->read_doublings++;
+    else if (count < FIRST_READ_SIZE / 4)
+        transport->read_doublings = 0;
     if (count > 0) {
         buffer_commit(into, (size_t)count);
         return true;

@@ -82,7 +82,7 @@ static void add_provenance(struct draft *draft)
     head_close_field(head);
 
     open_list(draft, FIELD_X_FORWARDED_FOR, draft->peer_is_trusted);
-    head_extend_value(head, text_from_string(peer->label));
+    head_extend_value(head, peer_label(peer, &(struct ip_string){0}));
     head_close_field(head);
     if (!head_has(head, FIELD_X_FORWARDED_PROTO))
         head_add(head, FIELD_X_FORWARDED_PROTO, peer->secure ? TEXT("https") : TEXT("http"));

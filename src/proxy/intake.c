@@ -33,11 +33,8 @@ static void ensure_request_id(struct head *request, struct random *random)
     if (has_usable_request_id(request))
         return;
     char id[32];
-    uint64_t bits = 0;
-    for (size_t i = 0; i < sizeof id; i++, bits >>= 4) {
-        bits = i % 16 ? bits : random_next(random);
-        id[i] = "0123456789abcdef"[bits % 16];
-    }
+    text_write_hex(id, random_next(random));
+    text_write_hex(id + sizeof id / 2, random_next(random));
     head_set(request, FIELD_X_REQUEST_ID, (struct text){id, sizeof id});
 }
 

@@ -12,8 +12,8 @@
 enum {
     ACCEPTS_PER_TURN = 64,
     /* Descriptors that no client may have: standard streams, logs, lookups and probes, and each loop's own. */
-    RESERVED_FOR_PROCESS = 20,
-    RESERVED_PER_WORKER = 4,
+    RESERVED_FOR_PROCESS = 21,
+    RESERVED_PER_WORKER = 5,
     FEWEST_SURPLUS = 4,
     MOST_SURPLUS = 256,
 };

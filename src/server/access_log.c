@@ -74,7 +74,7 @@ static void add_request(struct buffer *out, const struct exchange_record *record
     const struct head *request = record->request;
     add_text(out, KEY("request_id"), record_request_id(record));
     add_text(out, KEY("trace_id"), record_trace_id(record));
-    add_text(out, KEY("client"), text_from_string(record->peer.label));
+    add_text(out, KEY("client"), peer_label(&record->peer, &(struct ip_string){0}));
     add_text(out, KEY("method"), head_part(request, HEAD_METHOD));
     add_text(out, KEY("host"), head_part(request, HEAD_AUTHORITY));
     add_text(out, KEY("path"), target_path(head_part(request, HEAD_TARGET)));

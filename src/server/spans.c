@@ -97,7 +97,7 @@ static void add_request(struct writer *writer, const struct exchange_record *rec
     add_text(writer, "http.request.method", head_part(record->request, HEAD_METHOD));
     add_text(writer, "url.scheme", record->peer.secure ? TEXT("https") : TEXT("http"));
     add_text(writer, "url.path", target_path(head_part(record->request, HEAD_TARGET)));
-    add_text(writer, "client.address", text_from_string(record->peer.label));
+    add_text(writer, "client.address", peer_label(&record->peer, &(struct ip_string){0}));
     add_text(writer, "curfew.request_id", record_request_id(record));
 }
 

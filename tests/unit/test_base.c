@@ -88,6 +88,37 @@ static void json_strings_are_always_valid(void **state)
                 "\"a long and plain run of text, then a \\\" and more\"");
 }
 
+static void word_at_a_time_routines_agree_with_plain_ones(void **state)
+{
+    (void)state;
+    for (int a = 0; a < 256; a++) {
+        for (int b = 0; b < 256; b++) {
+            char first[] = "Eleven-byte", second[] = "eLEVEN-BYTE";
+            first[b % 11] = (char)a;
+            second[b % 11] = (char)b;
+            assert_int_equal(text_equal_nocase((struct text){first, 11}, (struct text){second, 11}),
+                             ascii_lower((char)a) == ascii_lower((char)b));
+        }
+        char padded[] = "abcdefghijklmnop";
+        struct buffer one = {0}, many = {0};
+        padded[a % 16] = (char)a;
+        json_append_string(&one, (struct text){&padded[a % 16], 1});
+        json_append_string(&many, (struct text){padded, 16});
+        assert_int_equal(buffer_length(&many), buffer_length(&one) + 15);
+        buffer_clear(&one);
+        buffer_clear(&many);
+    }
+    char digits[16];
+    text_write_hex(digits, UINT64_C(0x0123456789abcdef));
+    assert_text_equal(((struct text){digits, sizeof digits}), "0123456789abcdef");
+    for (size_t length = 0; length <= 40; length++) {
+        char copy[48] = {0};
+        struct text text = text_first(TEXT("The quick brown fox jumps over a lazy dog"), length);
+        assert_ptr_equal(text_copy(copy, text), copy + length);
+        assert_true(text_equal(text_from_string(copy), text));
+    }
+}
+
 static void a_buffer_hands_its_block_over_and_frees_it_when_empty(void **state)
 {
     (void)state;
@@ -134,6 +165,7 @@ int main(void)
         cmocka_unit_test(time_arithmetic_saturates),
         cmocka_unit_test(dates_go_both_ways),
         cmocka_unit_test(json_strings_are_always_valid),
+        cmocka_unit_test(word_at_a_time_routines_agree_with_plain_ones),
         cmocka_unit_test(a_buffer_hands_its_block_over_and_frees_it_when_empty),
         cmocka_unit_test(ranges_keep_to_their_family),
     };

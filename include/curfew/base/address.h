@@ -44,8 +44,12 @@ struct in6_addr address_ip(const struct address *address);
 /* "127.0.0.1:80", "[::1]:80" or "unix:/run/a.sock". */
 struct address_string address_format(const struct address *address);
 
-/* "127.0.0.1" (also when mapped into IPv6), "::1" or "unix". */
-void address_format_ip(const struct address *address, char string[static INET6_ADDRSTRLEN]);
+struct ip_string {
+    char string[INET6_ADDRSTRLEN];
+};
+
+/* "127.0.0.1" (also when mapped into IPv6) or "::1". The result points into *storage, and ends with a NUL. */
+struct text ip_format(struct in6_addr ip, struct ip_string *storage);
 
 /* "10.0.0.0/8", "fd00::/8" or a single address. */
 bool cidr_parse(struct text text, struct cidr *cidr);

@@ -28,10 +28,11 @@ static inline struct text buffer_text(const struct buffer *buffer)
 void buffer_grow(struct buffer *buffer, size_t room);
 
 /* Room for at least this many bytes (one or more). buffer_commit() says how many were written. */
-static inline char *buffer_reserve(struct buffer *buffer, size_t room)
+ALWAYS_INLINE char *buffer_reserve(struct buffer *buffer, size_t room)
 {
-    if (!buffer->block || buffer->capacity - buffer->end < room)
+    if (buffer->capacity - buffer->end < room)
         buffer_grow(buffer, room);
+    ASSUME(buffer->block);
     return buffer->block + buffer->end;
 }
 
@@ -40,11 +41,11 @@ static inline void buffer_commit(struct buffer *buffer, size_t count)
     buffer->end += count;
 }
 
-static inline void buffer_append(struct buffer *buffer, struct text text)
+ALWAYS_INLINE void buffer_append(struct buffer *buffer, struct text text)
 {
     if (text.length == 0)
         return;
-    memcpy(buffer_reserve(buffer, text.length), text.data, text.length);
+    text_copy(buffer_reserve(buffer, text.length), text);
     buffer_commit(buffer, text.length);
 }
 

@@ -7,7 +7,13 @@
 /* The struct that holds *pointer as its member. */
 #define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
+/* For the few functions that shrink to almost nothing once their arguments are known. */
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* Tells the compiler and the analyzer what they cannot work out. UBSan checks it. */
+#define ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())
 
 static inline size_t size_min(size_t a, size_t b)
 {

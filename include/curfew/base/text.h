@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "curfew/base/macros.h"
+
 struct text {
     const char *data;
     size_t length;
@@ -19,6 +21,35 @@ struct text {
 
 /* For printf's "%.*s". */
 #define TEXT_ARGUMENTS(text) (int)(text).length, (text).data
+
+/* For looking at eight bytes at once. */
+#define EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
+
+/*
+ * memcpy() that returns the end. Most of what a proxy copies is a few bytes long, where two overlapping moves cost
+ * less than a call.
+ */
+ALWAYS_INLINE char *text_copy(char *to, struct text text)
+{
+    size_t length = text.length;
+    if (length > 32) {
+        memcpy(to, text.data, length);
+    } else if (length >= 16) {
+        memcpy(to, text.data, 16);
+        memcpy(to + length - 16, text.data + length - 16, 16);
+    } else if (length >= 8) {
+        memcpy(to, text.data, 8);
+        memcpy(to + length - 8, text.data + length - 8, 8);
+    } else if (length >= 4) {
+        memcpy(to, text.data, 4);
+        memcpy(to + length - 4, text.data + length - 4, 4);
+    } else if (length > 0) {
+        to[0] = text.data[0];
+        to[length / 2] = text.data[length / 2];
+        to[length - 1] = text.data[length - 1];
+    }
+    return to + length;
+}
 
 static inline struct text text_from_string(const char *string)
 {
@@ -84,6 +115,10 @@ struct text text_cut_digits(struct text *rest);
 /* Whether every byte is a letter, a digit or one of `others`. */
 bool text_is_made_of(struct text text, const char *others);
 
+/* The length of the well-formed UTF-8 sequence that starts with a byte of 0x80 or more (RFC 3629), or 0. */
+size_t text_utf8_sequence_length(struct text text);
+bool text_is_utf8(struct text text);
+
 /* One or more digits and nothing else. Saturates at UINT64_MAX. */
 bool text_to_number(struct text text, uint64_t *number);
 
@@ -93,5 +128,8 @@ struct digits {
 
 /* The result points into *storage. */
 struct text text_from_number(uint64_t number, struct digits *storage);
+
+/* Writes 16 lower-case digits. */
+void text_write_hex(char *digits, uint64_t number);
 
 uint64_t text_hash(struct text text);

@@ -6,6 +6,7 @@
 
 #include "curfew/base/buffer.h"
 #include "curfew/http/field.h"
+#include "curfew/http/head_records.h"
 
 enum head_part {
     HEAD_METHOD,
@@ -52,6 +53,9 @@ struct head_cursor {
 
 struct head *head_new(void);
 
+/* With room for about this many bytes of text. */
+struct head *head_new_sized(size_t size);
+
 /* NULL is fine. */
 void head_free(struct head *head);
 
@@ -81,12 +85,46 @@ void head_extend_value(struct head *head, struct text piece);
 void head_close_field(struct head *head);
 void head_close_part(struct head *head, enum head_part part);
 
-bool head_advance(const struct head *head, struct head_cursor *cursor);
-bool head_advance_to(const struct head *head, struct field_name name, struct head_cursor *cursor);
-
 static inline bool head_has(const struct head *head, enum field_id id)
 {
     return head->present >> id & 1;
+}
+
+/* The next record that is a field, or NULL. */
+static inline const struct head_record *head_step(const struct head *head, struct head_cursor *cursor)
+{
+    while (cursor->next < head->records.end) {
+        const struct head_record *record = head_record_at(&head->records, cursor->next);
+        cursor->at = cursor->next;
+        cursor->next += sizeof *record + record->name_length + record->value_length;
+        if (record->visible)
+            return record;
+    }
+    return NULL;
+}
+
+static inline struct field head_record_field(const struct head_record *record)
+{
+    return (struct field){{record->id, head_record_name(record)}, head_record_value(record), record->hop_by_hop};
+}
+
+static inline bool head_advance(const struct head *head, struct head_cursor *cursor)
+{
+    const struct head_record *record = head_step(head, cursor);
+    if (record)
+        cursor->field = head_record_field(record);
+    return record != NULL;
+}
+
+ALWAYS_INLINE bool head_advance_to(const struct head *head, struct field_name name, struct head_cursor *cursor)
+{
+    for (const struct head_record *record; head_has(head, name.id) && (record = head_step(head, cursor));) {
+        if (record->id == name.id && field_name_equal((struct field_name){name.id, head_record_name(record)}, name)) {
+            cursor->field = head_record_field(record);
+            return true;
+        }
+    }
+    return false;
 }
 
 /* The first such field's value, or an empty text. */

@@ -54,7 +54,7 @@ struct stream {
 /* Who is at the other end of an accepted connection. */
 struct peer {
     struct in6_addr ip;
-    char label[INET6_ADDRSTRLEN];
+    bool local; /* on a unix socket */
     bool secure;
     bool surplus; /* past the limit on connections: let in only to be told so */
 };
@@ -64,6 +64,12 @@ struct arrival {
     const struct peer *peer;
     struct instant first_byte, head_complete;
 };
+
+/* The result may point into *storage. */
+static inline struct text peer_label(const struct peer *peer, struct ip_string *storage)
+{
+    return peer->local ? TEXT("unix") : ip_format(peer->ip, storage);
+}
 
 struct stream *stream_new(struct task *wire);
 

@@ -46,6 +46,7 @@ struct transport {
     bool output_failed; /* from here on output is discarded, but input may still hold the peer's last words */
     bool reset_reported;
     bool is_shut_down;
+    uint8_t read_doublings; /* set back to 0 from underneath when reading pauses */
 };
 
 /* Makes outgoing connections. */
