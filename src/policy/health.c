@@ -78,6 +78,8 @@ enum health_change health_record(struct standings all, struct standing *server, 
         return record_success(server, elapsed, now);
 
     server->failure_rate += (1 - server->failure_rate) / 8;
+    if (evidence == EVIDENCE_DECLINED)
+        return HEALTH_UNCHANGED;
     if (server->demerits < DEMERITS_TO_EJECT)
         server->demerits += evidence == EVIDENCE_ERROR ? 1 : 2;
     if (evidence == EVIDENCE_SILENT)

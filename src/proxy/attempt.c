@@ -263,9 +263,8 @@ static struct lesson lesson_of_response(const struct exchange *exchange, const s
         lesson.outcome = TICKET_FAILED;
         lesson.evidence = EVIDENCE_ERROR;
     } else if (response->status == 429 || grpc_status == GRPC_RESOURCE_EXHAUSTED) {
-        /* It may be this caller's quota, but so quick an answer must not make the server look fast. */
         lesson.outcome = TICKET_FAILED;
-        lesson.evidence = EVIDENCE_NONE;
+        lesson.evidence = EVIDENCE_DECLINED;
     }
     return lesson;
 }

@@ -186,10 +186,10 @@ static struct head *error_trailers(const struct exchange *exchange, enum rpc_pro
     return trailers;
 }
 
-/* gRPC-Web and Connect carry their trailers in the body. */
-static void append_closing_message(const struct exchange *exchange, enum rpc_protocol protocol, struct buffer *out)
+/* gRPC-Web and Connect carry their trailers in the body. Takes the trailers. */
+static void append_closing_message(const struct exchange *exchange, enum rpc_protocol protocol, struct head *trailers,
+                                   struct buffer *out)
 {
-    struct head *trailers = error_trailers(exchange, protocol);
     struct buffer payload = {0};
     if (protocol == RPC_CONNECT_STREAM)
         write_connect_ending(exchange, trailers, &payload);
@@ -211,7 +211,7 @@ static void write_rpc_error(const struct exchange *exchange, struct answer *repl
     reply->head->status = 200;
     head_add(reply->head, FIELD_CONTENT_TYPE, head_value(exchange->record.request, FIELD_CONTENT_TYPE));
     if (exchange->rpc == RPC_CONNECT_STREAM)
-        append_closing_message(exchange, exchange->rpc, &reply->body);
+        append_closing_message(exchange, exchange->rpc, head_new(), &reply->body);
     else
         add_grpc_status(exchange, reply->head);
 }
@@ -262,12 +262,13 @@ void reply_between_messages(struct exchange *exchange)
 {
     if (exchange->body_rpc == RPC_NONE || !rpc_framing_is_between_messages(&exchange->framing))
         return;
+    struct head *trailers = error_trailers(exchange, exchange->body_rpc);
     if (exchange->body_rpc == RPC_GRPC) {
-        stream_send_end(exchange->client, error_trailers(exchange, RPC_GRPC));
+        stream_send_end(exchange->client, trailers);
         return;
     }
     struct buffer message = {0};
-    append_closing_message(exchange, exchange->body_rpc, &message);
+    append_closing_message(exchange, exchange->body_rpc, trailers, &message);
     stream_send_buffer(exchange->client, &message);
     stream_send_end(exchange->client, NULL);
 }

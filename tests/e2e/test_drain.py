@@ -59,7 +59,7 @@ def test_what_outlasts_the_drain_is_cut(serve, proxy_to):
 
 def test_a_tunnel_lives_until_the_drain_runs_out(serve, curfew):
     # The process exits without waiting for the upstream to close its end, so that connection is never freed.
-    proxy = curfew(config_for(serve(echoing_tunnel), top={"drain": "2s"}), env={"ASAN_OPTIONS": "detect_leaks=0"})
+    proxy = curfew(config_for(serve(echoing_tunnel), top={"drain": "2s"}))
     tunnel = open_tunnel(proxy)
     begin_drain(proxy)
     assert echoes(tunnel)

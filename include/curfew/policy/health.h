@@ -35,7 +35,8 @@ struct standings {
 enum evidence {
     EVIDENCE_NONE,
     EVIDENCE_ANSWERED,
-    EVIDENCE_ERROR, /* a 5xx, a reset or a broken response */
+    EVIDENCE_DECLINED, /* a 429, which may be this caller's quota, so it ejects nobody */
+    EVIDENCE_ERROR,    /* a 5xx, a reset or a broken response */
     EVIDENCE_SILENT,
     EVIDENCE_UNREACHABLE,
 };
