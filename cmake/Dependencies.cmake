@@ -3,6 +3,15 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(libraries REQUIRED IMPORTED_TARGET libuv>=1.44 openssl>=3.0 libnghttp2>=1.52 yaml-0.1 jansson
                   sqlite3 hiredis)
 
+# Debian 12 has this in its 1.52, so the version alone does not tell.
+include(CheckSymbolExists)
+set(CMAKE_REQUIRED_LIBRARIES PkgConfig::libraries)
+check_symbol_exists(nghttp2_option_set_max_continuations nghttp2/nghttp2.h NGHTTP2_LIMITS_CONTINUATIONS)
+if(NOT NGHTTP2_LIMITS_CONTINUATIONS)
+    unset(NGHTTP2_LIMITS_CONTINUATIONS CACHE)
+    message(FATAL_ERROR "This nghttp2 has no limit on CONTINUATION frames. Use 1.61 or newer, or a patched package.")
+endif()
+
 # scripts/setup unpacks llhttp under build/ where the system has none that is new enough.
 list(APPEND CMAKE_PREFIX_PATH ${PROJECT_SOURCE_DIR}/build/llhttp/usr)
 pkg_check_modules(llhttp_package QUIET libllhttp)

@@ -73,8 +73,7 @@ def test_the_server_is_told_the_time_and_an_expiry_has_the_protocols_own_form(cl
 
 @pytest.mark.parametrize("protocol, methods", [
     ("grpc-web", METHODS), ("connect", ["unary", "lookup"]),
-    pytest.param("connect", ["stream"], marks=pytest.mark.xfail(
-        strict=True, reason="the head and the end-of-stream message both carry the metadata, so it is read twice")),
+    ("connect", ["stream"]),
 ], ids=["grpc-web", "connect", "connect stream"])
 @pytest.mark.parametrize("route, code, reason", [
     ({}, "Unavailable", "connect_refused"),

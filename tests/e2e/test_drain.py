@@ -58,7 +58,6 @@ def test_what_outlasts_the_drain_is_cut(serve, proxy_to):
 
 
 def test_a_tunnel_lives_until_the_drain_runs_out(serve, curfew):
-    # The process exits without waiting for the upstream to close its end, so that connection is never freed.
     proxy = curfew(config_for(serve(echoing_tunnel), top={"drain": "2s"}))
     tunnel = open_tunnel(proxy)
     begin_drain(proxy)
