@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=curfew.schema.json
 # The smallest useful configuration. docs/configuration.md describes every key.
 listen: 127.0.0.1:8080
 

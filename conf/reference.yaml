@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=curfew.schema.json
 # Most keys, in use. docs/configuration.md gives each one's default and meaning.
 name: edge                          # this hop's name in Proxy-Status and Via
 workers: auto
