@@ -104,8 +104,29 @@ static void tell_upstream(const struct story *story)
                                                  : "there is no deadline");
 }
 
+static bool has_receipt(const struct story *story)
+{
+    return story->route->receipts.enabled && head_has(story->head, FIELD_IDEMPOTENCY_KEY) && !story->head->websocket &&
+           !head_is_method(story->head, TEXT("HEAD")) && !head_is_method(story->head, TEXT("OPTIONS"));
+}
+
+static void tell_receipt(const struct story *story)
+{
+    const struct receipts_config *receipts = &story->route->receipts;
+    if (!receipts->enabled)
+        return;
+    begin_line(story, "receipt");
+    if (has_receipt(story))
+        buffer_printf(story->out, "its answer is kept for %s, and replayed to the same key\n", SPELL(receipts->keep));
+    else
+        buffer_printf(story->out, "none; that takes an Idempotency-Key%s\n",
+                      receipts->require_key ? ", without which a write gets 400 and is not sent" : "");
+}
+
 static const char *describe_safety(const struct story *story)
 {
+    if (has_receipt(story))
+        return "a request with a receipt is sent once, whatever its method";
     if (method_is_idempotent(head_part(story->head, HEAD_METHOD)))
         return "its method is idempotent";
     if (story->request.idempotent)
@@ -142,12 +163,13 @@ static void tell_course(struct story *story)
 {
     story->request = (struct ladder_request){
         .allowed = story->terms.allowed,
-        .idempotent = story->terms.idempotent,
+        .idempotent = story->terms.idempotent && !has_receipt(story),
         .has_key = head_value(story->head, FIELD_IDEMPOTENCY_KEY).length > 0,
         .websocket = story->head->websocket,
     };
     tell_deadline(story);
     tell_ignored_headers(story);
+    tell_receipt(story);
     if (ladder_most_deliveries(story->route, story->request) == 0) {
         tell_refusal(story, REASON_DEADLINE_EXCEEDED, "the margin and min_budget leave no time for an attempt");
         return;

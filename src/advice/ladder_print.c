@@ -5,6 +5,7 @@
 
 enum {
     TIME_LINE_WIDTH = 32,
+    MOST_WIDENING = 4,
     LONGEST_LABEL = 24,
 };
 
@@ -82,17 +83,24 @@ static void print_worst_case(const struct route_config *route, struct ladder_req
     buffer_append_byte(out, '\n');
 }
 
-static struct duration longer_finite(struct duration a, struct duration b)
+/* A limit that is far beyond the attempts would squeeze them into one column, so it runs off the end instead. */
+static struct duration widen(struct duration scale, struct duration limit)
 {
-    return duration_is_finite(b) ? duration_max(a, b) : a;
+    return duration_is_finite(limit) && limit.ns / MOST_WIDENING <= scale.ns ? duration_max(scale, limit) : scale;
+}
+
+static struct duration choose_scale(const struct route_config *route, struct duration allowed, struct duration hang)
+{
+    struct duration attempts = duration_min(allowed, hang);
+    attempts = duration_is_finite(attempts) ? duration_max(attempts, milliseconds(1)) : seconds(1);
+    return duration_max(widen(attempts, allowed), duration_max(widen(attempts, route->budget.max_budget),
+                                                               widen(attempts, route->caller_timeout)));
 }
 
 void ladder_print(const struct route_config *route, struct ladder_request request, struct buffer *out)
 {
     struct ladder ladder = ladder_build(route, request);
-    struct chart chart = {out, longer_finite(milliseconds(1), ladder.longest_hang)};
-    chart.scale = longer_finite(longer_finite(chart.scale, route->caller_timeout), route->budget.max_budget);
-    chart.scale = longer_finite(chart.scale, request.allowed);
+    struct chart chart = {out, choose_scale(route, request.allowed, ladder.longest_hang)};
     print_limits(&chart, route, request.allowed);
     print_rungs(&chart, &ladder);
     if (route->hedge.mode == HEDGE_AUTO && ladder_may_hedge(route, request))

@@ -53,11 +53,9 @@ void latencies_add(struct latencies *latencies, struct duration elapsed, bool wa
 
 void latencies_merge(struct latencies *into, const struct latencies *from)
 {
-    for (size_t i = 0; i < BUCKET_COUNT; i++) {
-        struct bucket bucket = bucket_at(from, i);
-        if (bucket.answered + bucket.cut)
-            add_bucket(into, i, bucket);
-    }
+    for (size_t row = 0; row < LATENCY_ROWS; row++)
+        for (size_t i = 0; from->rows[row] && i < ROW_LENGTH; i++)
+            add_bucket(into, row * ROW_LENGTH + i, from->rows[row]->buckets[i]);
 }
 
 /* The bucket of the sample with this rank, among the answers and those cut from one bucket on. */

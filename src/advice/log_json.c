@@ -58,7 +58,7 @@ static char peek(struct scanner *scanner)
 {
     while (scanner->at < scanner->end && (*scanner->at == ' ' || *scanner->at == '\t'))
         scanner->at++;
-    return scanner->at < scanner->end ? *scanner->at : '\0';
+    return (char)(scanner->at < scanner->end ? *scanner->at : '\0');
 }
 
 static bool take(struct scanner *scanner, char byte)

@@ -6,7 +6,8 @@
 static struct wall_time parse_minute(const char *minute)
 {
     /* With no zone it is the local time of some machine. Only differences matter, so UTC does as well. */
-    static const char *const formats[] = {"%Y-%m-%dT%H:%M%z", "%d/%b/%Y:%H:%M %z", "%d/%b/%Y:%H:%M"};
+    static const char *const formats[] = {"%Y-%m-%dT%H:%M%z", "%Y-%m-%dT%H:%M",    "%Y-%m-%d %H:%M %z",
+                                          "%Y-%m-%d %H:%M",   "%d/%b/%Y:%H:%M %z", "%d/%b/%Y:%H:%M"};
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         struct tm parts = {0};
         const char *end = strptime(minute, formats[i], &parts);

@@ -11,20 +11,24 @@ enum {
     MOST_LOGGED_ROUTES = 20000,
     LONGEST_ROUTE_NAME = 1024,
     DEEPEST_PREFIX = 4,
-    /* For each depth, so that a flood of deep paths leaves room for shallow ones. */
-    PREFIXES_PER_DEPTH = 500,
+    MOST_PREFIXES = 2000,
     LONGEST_WORD = 40,
     SHORTEST_OPAQUE_ID = 8,
     /* Up to this many paths are listed one by one, however rare they are. */
     FEW_PREFIXES = 20,
 };
 
+static void enlist(struct traffic *traffic, struct group *group)
+{
+    name_map_put(&traffic->index[group->kind], NULL, text_from_string(group->name), group);
+    buffer_append(&traffic->groups, (struct text){(const char *)&group, sizeof(struct group *)});
+}
+
 static struct group *add_group(struct traffic *traffic, enum group_kind kind, struct text name)
 {
     struct group *group = allocate_zeroed(1, sizeof *group);
     *group = (struct group){.kind = kind, .name = allocate_string(name), .logged_budget = FOREVER};
-    name_map_put(&traffic->index[kind], NULL, text_from_string(group->name), group);
-    buffer_append(&traffic->groups, (struct text){(const char *)&group, sizeof(struct group *)});
+    enlist(traffic, group);
     return group;
 }
 
@@ -62,22 +66,78 @@ static struct text parent_prefix(struct text prefix)
     return text_first(prefix, size_max((size_t)(last_slash - prefix.data), 1));
 }
 
+static size_t depth_of(const struct group *group)
+{
+    size_t depth = 0;
+    for (struct text rest = text_from_string(group->name), segment; path_cut_segment(&rest, &segment);)
+        depth++;
+    return depth;
+}
+
+static void fold_into_parent(struct traffic *traffic, struct group *group)
+{
+    struct group *parent = find_or_add(traffic, GROUP_PREFIX, parent_prefix(text_from_string(group->name)), SIZE_MAX);
+    parent->count += group->count;
+    parent->expired += group->expired;
+    parent->seconds_in_flight += group->seconds_in_flight;
+    latencies_merge(&parent->latencies, &group->latencies);
+    group->count = 0;
+}
+
+static void free_group(struct group *group)
+{
+    latencies_clear(&group->latencies);
+    free(group->name);
+    free(group);
+}
+
+static void drop_empty_prefixes(struct traffic *traffic)
+{
+    struct buffer all = traffic->groups;
+    traffic->groups = (struct buffer){0};
+    name_map_clear(&traffic->index[GROUP_PREFIX]);
+    for (size_t i = 0; i < buffer_length(&all) / sizeof(struct group *); i++) {
+        struct group *group = ((struct group **)(void *)all.block)[i];
+        if (group->kind == GROUP_PREFIX && group->count == 0)
+            free_group(group);
+        else
+            enlist(traffic, group);
+    }
+    buffer_clear(&all);
+}
+
+static void fold_rare_prefixes(struct traffic *traffic, uint64_t fewest)
+{
+    for (size_t depth = DEEPEST_PREFIX; depth > 0; depth--) {
+        for (size_t i = 0; i < traffic_group_count(traffic); i++) {
+            struct group *group = traffic_groups(traffic)[i];
+            if (group->kind == GROUP_PREFIX && group->count && group->count < fewest && depth_of(group) == depth)
+                fold_into_parent(traffic, group);
+        }
+    }
+    drop_empty_prefixes(traffic);
+    traffic->has_folded = true;
+}
+
+/* The rarest paths give way, so that a scanner's thousands do not keep out a busy one that appears later. */
+static void make_room_for_prefixes(struct traffic *traffic)
+{
+    for (uint64_t fewest = 2; traffic->index[GROUP_PREFIX].count > MOST_PREFIXES / 2; fewest *= 2)
+        fold_rare_prefixes(traffic, fewest);
+}
+
 static struct group *group_by_path(struct traffic *traffic, struct text path)
 {
-    struct buffer *spelling = &traffic->prefix;
-    spelling->end = spelling->start;
-    size_t depth = 0;
-    for (struct text segment; depth < DEEPEST_PREFIX && path_cut_segment(&path, &segment); depth++) {
-        buffer_append_byte(spelling, '/');
-        buffer_append(spelling, is_word(segment) ? segment : TEXT("*"));
+    struct buffer *prefix = &traffic->prefix;
+    prefix->end = prefix->start;
+    struct text segment;
+    for (size_t depth = 0; depth < DEEPEST_PREFIX && path_cut_segment(&path, &segment); depth++) {
+        buffer_append_byte(prefix, '/');
+        buffer_append(prefix, is_word(segment) ? segment : TEXT("*"));
     }
-    for (struct text prefix = buffer_text(spelling); depth > 0; depth--, prefix = parent_prefix(prefix)) {
-        struct group *group =
-            find_or_add(traffic, GROUP_PREFIX, prefix, (DEEPEST_PREFIX + 1 - depth) * PREFIXES_PER_DEPTH);
-        if (group)
-            return group;
-    }
-    return find_or_add(traffic, GROUP_PREFIX, TEXT("/"), SIZE_MAX);
+    if (traffic->index[GROUP_PREFIX].count >= MOST_PREFIXES)
+        make_room_for_prefixes(traffic);
+    return find_or_add(traffic, GROUP_PREFIX, buffer_is_empty(prefix) ? TEXT("/") : buffer_text(prefix), SIZE_MAX);
 }
 
 /* A logged name comes first, because the headers that may have chosen the route are not in the log. */
@@ -121,36 +181,6 @@ void traffic_add(struct traffic *traffic, const struct log_entry *entry)
         traffic->last = entry->time;
 }
 
-static size_t depth_of(struct text prefix)
-{
-    size_t depth = 0;
-    for (struct text segment; path_cut_segment(&prefix, &segment);)
-        depth++;
-    return depth;
-}
-
-static void fold_into_parent(struct traffic *traffic, struct group *group)
-{
-    struct group *parent = find_or_add(traffic, GROUP_PREFIX, parent_prefix(text_from_string(group->name)), SIZE_MAX);
-    parent->count += group->count;
-    parent->expired += group->expired;
-    parent->seconds_in_flight += group->seconds_in_flight;
-    latencies_merge(&parent->latencies, &group->latencies);
-    group->count = 0;
-}
-
-static void fold_rare_prefixes(struct traffic *traffic)
-{
-    for (size_t depth = DEEPEST_PREFIX; depth > 0; depth--) {
-        for (size_t i = 0; i < traffic_group_count(traffic); i++) {
-            struct group *group = traffic_groups(traffic)[i];
-            if (group->kind == GROUP_PREFIX && group->count < FEWEST_SAMPLES &&
-                depth_of(text_from_string(group->name)) == depth)
-                fold_into_parent(traffic, group);
-        }
-    }
-}
-
 static int compare_groups(const void *left, const void *right)
 {
     const struct group *a = *(struct group *const *)left, *b = *(struct group *const *)right;
@@ -161,20 +191,16 @@ static int compare_groups(const void *left, const void *right)
 
 void traffic_settle(struct traffic *traffic)
 {
-    if (traffic->index[GROUP_PREFIX].count > FEW_PREFIXES)
-        fold_rare_prefixes(traffic);
+    if (traffic->has_folded || traffic->index[GROUP_PREFIX].count > FEW_PREFIXES)
+        fold_rare_prefixes(traffic, FEWEST_SAMPLES);
     if (traffic_group_count(traffic))
         qsort(traffic_groups(traffic), traffic_group_count(traffic), sizeof(struct group *), compare_groups);
 }
 
 void traffic_free(struct traffic *traffic)
 {
-    for (size_t i = 0; i < traffic_group_count(traffic); i++) {
-        struct group *group = traffic_groups(traffic)[i];
-        latencies_clear(&group->latencies);
-        free(group->name);
-        free(group);
-    }
+    for (size_t i = 0; i < traffic_group_count(traffic); i++)
+        free_group(traffic_groups(traffic)[i]);
     for (size_t kind = 0; kind < GROUP_KIND_COUNT; kind++)
         name_map_clear(&traffic->index[kind]);
     buffer_clear(&traffic->groups);

@@ -32,6 +32,7 @@ struct traffic {
     struct name_map index[GROUP_KIND_COUNT];
     struct buffer groups; /* pointers */
     struct buffer prefix;
+    bool has_folded;
     struct wall_time first, last;
 
     struct line_counts counts;

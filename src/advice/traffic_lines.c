@@ -6,13 +6,15 @@ enum {
     LONGEST_LINE = 8 << 20,
 };
 
-/* Files that are not text at all get a better message than that their format is unknown. */
+/* Files that are not lines of text get a better message than that their format is unknown. */
 static const char *identify_file(struct text start)
 {
     if (text_starts_with(start, TEXT("\x1f\x8b")))
         return "the file is compressed; pipe it through zcat";
     if (text_starts_with(start, TEXT("\xff\xfe")) || text_starts_with(start, TEXT("\xfe\xff")))
         return "the file is UTF-16; convert it to UTF-8";
+    if (text_equal(start, TEXT("[")) || text_starts_with(start, TEXT("[{")))
+        return "the file is a JSON array; give one object to a line, as jq -c '.[]' does";
     return NULL;
 }
 
@@ -48,6 +50,7 @@ static void read_line(struct traffic *traffic, struct text line)
     struct line_counts *counts = &traffic->counts;
     if (!problem) {
         counts->requests++;
+        counts->undated += entry.time.ns == 0;
         traffic_add(traffic, &entry);
     } else if (counts->unreadable++ == 0) {
         counts->log = traffic->log;

@@ -62,12 +62,17 @@ static bool report(struct traffic *traffic, bool as_json)
 {
     const struct line_counts *counts = traffic_line_counts(traffic);
     if (counts->unreadable)
-        diagnose("skipped %llu unreadable line%s; the first is %s:%llu: %s", (unsigned long long)counts->unreadable,
+        diagnose("%s %llu unreadable line%s; the first is %s:%llu: %s",
+                 counts->requests ? "skipped" : "no requests, only", (unsigned long long)counts->unreadable,
                  counts->unreadable == 1 ? "" : "s", counts->log, (unsigned long long)counts->line, counts->problem);
-    if (counts->requests == 0) {
-        diagnose("found no requests to measure");
+    else if (counts->requests == 0)
+        diagnose("no requests to measure: the input is empty");
+    if (counts->requests == 0)
         return false;
-    }
+    if (counts->undated)
+        diagnose(
+            "requests with no time in the form of RFC 3339: %llu; rates and requests in flight are missing or too high",
+            (unsigned long long)counts->undated);
     struct buffer out = {0};
     traffic_print_suggestions(traffic, as_json, &out);
     print_report(&out);

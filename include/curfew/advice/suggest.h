@@ -17,6 +17,7 @@ void traffic_end_log(struct traffic *traffic);
 
 struct line_counts {
     uint64_t requests, unreadable;
+    uint64_t undated; /* among the requests */
     /* Of the first unreadable line. */
     const char *log, *problem;
     uint64_t line;
