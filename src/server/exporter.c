@@ -45,18 +45,17 @@ struct exporter {
 
 static struct batch *last_batch(const struct exporter *exporter)
 {
-    return exporter->batch_count ? CONTAINER_OF(exporter->batches.previous, struct batch, node) : NULL;
+    return CONTAINER_OF(exporter->batches.previous, struct batch, node);
 }
 
 /* NULL if there is none. Under the lock. */
 static struct batch *find_room(struct exporter *exporter, size_t length, struct instant now)
 {
-    struct batch *batch = last_batch(exporter);
-    if (batch && batch->length + 1 + length <= BATCH_SIZE)
-        return batch;
+    if (exporter->batch_count && last_batch(exporter)->length + 1 + length <= BATCH_SIZE)
+        return last_batch(exporter);
     if (exporter->batch_count == MOST_BATCHES || length > BATCH_SIZE)
         return NULL;
-    batch = require_memory(malloc(sizeof *batch));
+    struct batch *batch = require_memory(malloc(sizeof *batch));
     memset(batch, 0, offsetof(struct batch, bytes));
     batch->due = instant_add(now, GATHERING_TIME);
     list_push_back(&exporter->batches, &batch->node);
@@ -138,14 +137,14 @@ static void finish_post(struct exporter *exporter, enum post_result result, stru
 /* One step. Returns when the next is due, which is `now` if something moved. */
 static struct instant advance(struct exporter *exporter, struct instant now)
 {
+    if (!exporter->sending)
+        return take_batch(exporter, now);
     if (exporter->post) {
         struct instant limit = instant_min(exporter->post_ends, exporter->flush_ends);
         enum post_result result = post_advance(exporter->post);
         if (result == POST_PENDING && !instant_reached(limit, now))
             return limit;
         finish_post(exporter, result, now);
-    } else if (!exporter->sending) {
-        return take_batch(exporter, now);
     } else if (!exporter->generation->config->tracing.enabled || instant_reached(exporter->flush_ends, now)) {
         finish_batch(exporter, false);
     } else if (exporter->awaits_flush || instant_reached(exporter->next_try, now)) {
