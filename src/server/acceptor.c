@@ -1,7 +1,9 @@
 #include "acceptor.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "curfew/base/diagnostic.h"
 #include "curfew/base/memory.h"
@@ -19,6 +21,7 @@ enum {
 };
 
 #define PAUSE_WHEN_FULL milliseconds(5)
+#define LONGEST_SURPLUS_SILENCE milliseconds(500)
 
 struct acceptor {
     struct task task;
@@ -51,6 +54,21 @@ static struct worker *least_busy(struct acceptor *acceptor, size_t *total)
     return chosen;
 }
 
+/* Whether it has said nothing for so long, in the listener's backlog, that it should not be waited for again. */
+static bool has_kept_silent(int descriptor)
+{
+    struct tcp_info info;
+    char byte;
+    return getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0 &&
+           duration_less(LONGEST_SURPLUS_SILENCE, milliseconds(info.tcpi_last_data_recv)) &&
+           recv(descriptor, &byte, 1, MSG_PEEK) <= 0;
+}
+
+static bool may_complain(struct acceptor *acceptor)
+{
+    return diagnostic_is_due(&acceptor->next_complaint, task_now(&acceptor->task));
+}
+
 /* Returns 0, or the errno that stopped it. */
 static int accept_one(struct acceptor *acceptor, size_t index)
 {
@@ -66,13 +84,20 @@ static int accept_one(struct acceptor *acceptor, size_t index)
 
     struct entrance entrance = {.tls = listener->tls, .wait_on_half_close = listener->wait_on_half_close};
     int descriptor = socket_accept(socket, &entrance.peer);
-    if (descriptor < 0)
+    if (descriptor < 0) {
+        if (socket_error_is_local(-descriptor) && may_complain(acceptor))
+            diagnose("cannot accept connections for now: %s", strerror(-descriptor));
         return -descriptor;
+    }
     entrance.proxy_protocol = listener->proxy_protocol && config_trusts(config, address_ip(&entrance.peer));
     entrance.surplus = total >= acceptor->limit;
-    if (entrance.surplus && diagnostic_is_due(&acceptor->next_complaint, task_now(&acceptor->task)))
+    if (entrance.surplus && may_complain(acceptor))
         diagnose("turning clients away at %zu connections; see limits.connections", acceptor->limit);
-    worker_deal(worker, descriptor, &entrance);
+    /* The surplus places are few. If silent clients each took a turn in one, those behind would wait for their 503. */
+    if (entrance.surplus && has_kept_silent(descriptor))
+        close(descriptor);
+    else
+        worker_deal(worker, descriptor, &entrance);
     return 0;
 }
 
@@ -123,7 +148,10 @@ static void close_listeners(struct acceptor *acceptor)
     acceptor->generation = NULL;
 }
 
-/* Each client may need a connection to an upstream as well. */
+/*
+ * Each client may need a connection to an upstream as well. A higher limit would leave no descriptor with which to
+ * turn a client away, and it would wait unanswered in the backlog.
+ */
 static void set_limits(struct acceptor *acceptor, const struct config *config)
 {
     const struct crew *crew = acceptor->crew;
@@ -131,7 +159,10 @@ static void set_limits(struct acceptor *acceptor, const struct config *config)
     size_t usable = crew->descriptor_limit - size_min(reserved, crew->descriptor_limit);
     size_t surplus = size_min(size_max(usable / 16, FEWEST_SURPLUS), MOST_SURPLUS);
     size_t automatic = size_max((usable - size_min(surplus, usable)) / 2, 1);
-    acceptor->limit = config->limits.connections ? config->limits.connections : automatic;
+    acceptor->limit = config->limits.connections ? size_min(config->limits.connections, automatic) : automatic;
+    if (acceptor->limit < config->limits.connections)
+        diagnose("limits.connections is lowered to %zu, since only %zu descriptors are allowed; see ulimit -Hn",
+                 acceptor->limit, crew->descriptor_limit);
     acceptor->hard_limit = acceptor->limit + surplus;
 }
 
