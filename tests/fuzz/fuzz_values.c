@@ -1,6 +1,7 @@
 /* The small parsers, each with the property that its users rely on. */
 #include <jansson.h>
 
+#include "curfew/advice/suggest.h"
 #include "curfew/base/calendar.h"
 #include "curfew/base/json.h"
 #include "curfew/codec/proxy_protocol.h"
@@ -152,11 +153,42 @@ static void check_other_fields(struct text input)
     head_free(head);
 }
 
+static struct line_counts read_log(const struct config *config, struct text log, size_t split)
+{
+    struct traffic *traffic = traffic_new(config);
+    struct buffer report = {0};
+    traffic_begin_log(traffic, "access.log");
+    traffic_read(traffic, text_first(log, split));
+    traffic_read(traffic, text_skip(log, split));
+    traffic_end_log(traffic);
+    struct line_counts counts = *traffic_line_counts(traffic);
+    bool as_json = split > 0;
+    if (counts.requests) {
+        traffic_print_suggestions(traffic, as_json, &report);
+        json_t *parsed = json_loadb(report.block, buffer_length(&report), JSON_ALLOW_NUL, NULL);
+        REQUIRE(parsed || !as_json, "a report is not JSON");
+        json_decref(parsed);
+    }
+    buffer_clear(&report);
+    traffic_free(traffic);
+    return counts;
+}
+
+/* A log reads the same in any pieces, and its report is JSON whatever bytes it held. */
+static void check_log(struct text input)
+{
+    unsigned choice = cut_choice(&input);
+    const struct config *config = choice % 2 ? routing_config() : NULL;
+    struct line_counts whole = read_log(config, input, 0), split = read_log(config, input, 1 + choice / 2);
+    REQUIRE(whole.requests == split.requests && whole.unreadable == split.unreadable, "a split changed a log");
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static void (*const checks[])(struct text) = {
         ['d' % 32] = check_deadline,    ['r' % 32] = check_routing,  ['p' % 32] = check_proxy_header,
         ['g' % 32] = check_rpc_framing, ['e' % 32] = check_escaping, ['f' % 32] = check_other_fields,
+        ['l' % 32] = check_log,
     };
     struct text input = {(const char *)data, size};
     unsigned choice = cut_choice(&input) % 32;

@@ -105,7 +105,9 @@ static void start(struct speaker *speaker)
 
 static void read_bytes(struct speaker *speaker, struct text bytes)
 {
-    if (llhttp_execute(&speaker->parser, bytes.data, bytes.length) != HPE_OK)
+    llhttp_errno_t error = llhttp_execute(&speaker->parser, bytes.data, bytes.length);
+    /* A HEAD that stalls before the end of its method cannot be known for one, so its 408 has a body. */
+    if (error != HPE_OK && !(error == HPE_CLOSED_CONNECTION && speaker->parser.status_code == 408))
         speaker_object(speaker, llhttp_get_error_reason(&speaker->parser));
 }
 

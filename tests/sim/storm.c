@@ -104,7 +104,8 @@ static void configure(struct storm *storm)
     struct buffer yaml = {0};
     storm_plan_config(storm, &yaml);
     NARRATE("%s", yaml.block);
-    if (storm->hop)
+    storm->has_reloaded = storm->hop != NULL;
+    if (storm->has_reloaded)
         hop_reload(storm->hop, "%s", yaml.block);
     else
         storm->hop = hop_new(storm->world, "%s", yaml.block);

@@ -48,7 +48,7 @@ struct storm {
     const char *pool_idle; /* a reload keeps it, since a connection that is idle already does not hear of a change */
 
     unsigned turns_per_fault, faults;
-    bool has_deafened;
+    bool has_deafened, has_reloaded;
     /* Times when the loop did not run. */
     struct {
         struct instant from, to;

@@ -147,6 +147,8 @@ static void check_repetition(const struct subject *subject)
     PROMISE(count <= (route->retry.enabled ? route->retry.attempts : 2) * (1 + route->fallback.count),
             "it was delivered more often than its route allows");
     bool claims_not_sent = text_equal(message_field(subject->response, "Curfew-Delivery"), TEXT("not-sent"));
+    PROMISE(count == 0 || subject->call->conversation.reset_code != NGHTTP2_REFUSED_STREAM,
+            "it was refused, and yet delivered");
     PROMISE(count == 0 || (subject->record->delivered && !claims_not_sent), "not-sent was claimed falsely");
 }
 
@@ -222,7 +224,7 @@ static void wake_exchange(struct exchange *exchange)
 {
     const struct attempt *attempts[] = {exchange->course.running[0], exchange->course.running[1], exchange->chosen};
     bool is_queued = false;
-    wake_wire(exchange->client);
+    wake_wire(exchange->record.request->version == HTTP_2 ? exchange->client : NULL);
     for (size_t i = 0; i < COUNT_OF(attempts); i++) {
         const struct permit *permit = attempts[i] ? &attempts[i]->permit : NULL;
         is_queued |= permit && permit->status == PERMIT_QUEUED && ticket_verdict(&permit->ticket) == ADMISSION_WAIT;
@@ -233,14 +235,34 @@ static void wake_exchange(struct exchange *exchange)
         task_wake(&exchange->task);
 }
 
+/* A request that is pipelined behind one under way may be read now or when its turn comes. */
+static bool may_read_ahead(const struct storm *storm, const struct transport *transport)
+{
+    LIST_FOR_EACH (node, &storm->hop->proxy.exchanges) {
+        const struct stream *client = CONTAINER_OF(node, struct exchange, node)->client;
+        if (client && client->wire == transport->owner && client->incoming.ended)
+            return transport->readable && !transport->peer_closed;
+    }
+    return false;
+}
+
+/* A pool that a reload closes does not tell a link whose socket is full. That one closes when it is next woken. */
+static bool may_be_unwanted(const struct storm *storm, const struct wire_end *end)
+{
+    bool is_link = end->other && CONTAINER_OF(end->other->transport.owner, struct speaker, task)->welcome;
+    return storm->has_reloaded && is_link && !end->transport.writable;
+}
+
 void storm_check_rest(struct world *world)
 {
     const struct storm *storm = world->context;
     void (*before_turn)(struct world *) = world->before_turn;
     uint64_t movements = world->movements;
-    LIST_FOR_EACH (node, &world->ends)
-        if (!CONTAINER_OF(node, struct wire_end, node)->is_scripted)
-            task_wake(CONTAINER_OF(node, struct wire_end, node)->transport.owner);
+    LIST_FOR_EACH (node, &world->ends) {
+        const struct wire_end *end = CONTAINER_OF(node, struct wire_end, node);
+        if (!end->is_scripted && !may_read_ahead(storm, &end->transport) && !may_be_unwanted(storm, end))
+            task_wake(end->transport.owner);
+    }
     LIST_FOR_EACH (node, &storm->hop->proxy.exchanges)
         wake_exchange(CONTAINER_OF(node, struct exchange, node));
     world->before_turn = NULL;
