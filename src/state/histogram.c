@@ -8,10 +8,11 @@ const uint32_t histogram_bounds[HISTOGRAM_BOUNDS] = {
     DECADE(10), DECADE(100), DECADE(1000), DECADE(10000), DECADE(100000), DECADE(1000000), DECADE(10000000),
 };
 
-/* A binary search with no branch to mispredict. */
+/* A binary search. Unrolled, its steps are constants, and each is one comparison. */
 size_t histogram_bucket_of(uint64_t value)
 {
     size_t first = 0;
+#pragma GCC unroll 8
     for (size_t count = HISTOGRAM_BUCKETS; count > 1; count -= count / 2)
         first += value > histogram_bounds[first + count / 2 - 1] ? count / 2 : 0;
     return first;
