@@ -303,7 +303,7 @@ const struct command compare_command = {
     .help = "Usage: curfew-lab compare [SCENARIO | GROUP | FILE]... [OPTION]...\n"
             "\n"
             "Runs the proxies in turn on 127.0.0.1, round after round, and prints medians. With no scenario it runs\n"
-            "all that come with it, which takes about 45 minutes.\n"
+            "all that come with it, which takes about an hour.\n"
             "\n"
             "  --list             name the scenarios, their groups and the proxies\n"
             "  --proxy NAME       run only this one; may be repeated\n"

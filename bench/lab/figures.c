@@ -85,10 +85,10 @@ json_t *traffic_figures(const struct traffic *traffic, struct window window)
     return figures;
 }
 
-json_t *traffic_timeline(const struct traffic *traffic)
+json_t *traffic_timeline(const struct traffic *traffic, struct duration length)
 {
     json_t *timeline = json_array();
-    while (duration_less(seconds((int64_t)json_array_size(timeline)), traffic->settings.duration))
+    while (duration_less(seconds((int64_t)json_array_size(timeline)), length))
         json_array_append_new(timeline, json_integer(0));
     for (const struct sample *sample = traffic->samples; sample < traffic->samples + traffic->started; sample++) {
         json_t *second = json_array_get(timeline, (size_t)(sample->finished.ns / NS_PER_SECOND));

@@ -39,6 +39,6 @@ static inline bool window_holds(struct window window, struct duration time)
 json_t *traffic_figures(const struct traffic *traffic, struct window window);
 
 /* How many good answers came in each second of the run. */
-json_t *traffic_timeline(const struct traffic *traffic);
+json_t *traffic_timeline(const struct traffic *traffic, struct duration length);
 
 void print_json(FILE *out, const json_t *json);

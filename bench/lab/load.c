@@ -55,7 +55,7 @@ static void report(const struct traffic *traffic)
     bool was_cut_short = traffic->started < traffic->count;
     struct window whole = {.to = was_cut_short ? traffic->elapsed : traffic->settings.duration};
     json_t *figures = traffic_figures(traffic, whole);
-    json_object_set_new(figures, "timeline", traffic_timeline(traffic));
+    json_object_set_new(figures, "timeline", traffic_timeline(traffic, whole.to));
     if (traffic->settings.json)
         print_json(stdout, figures);
     else

@@ -56,7 +56,7 @@ static json_t *window_figures(const struct rig *rig, const struct traffic *traff
     json_t *figures = traffic_figures(traffic, window);
     figure_set(figures, "capacity_percent", 100 * figure_get(figures, "goodput") / figure_get(description, "capacity"));
     add_upstream_figures(figures, rig, traffic, window);
-    json_object_set_new(figures, "timeline", traffic_timeline(traffic));
+    json_object_set_new(figures, "timeline", traffic_timeline(traffic, traffic->settings.duration));
     return figures;
 }
 

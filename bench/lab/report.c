@@ -165,6 +165,9 @@ static json_t *describe_run(const json_t *comparison)
     json_t *version;
     json_object_foreach (json_object_get(comparison, "versions"), name, version)
         json_array_append(facts, version);
+    json_array_append_new(facts,
+                          json_string("Peers are tuned for each scenario, with limits set from the upstream's true "
+                                      "capacity, unless their name ends in -usual."));
     return facts;
 }
 

@@ -39,9 +39,17 @@ static bool is_used(const struct column *column, const json_t *rows)
     return false;
 }
 
+static bool has_ranges(const json_t *rows)
+{
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        if (json_array_size(json_object_get(json_array_get(rows, i), "runs")) > 1)
+            return true;
+    return false;
+}
+
 static json_t *format_range(const json_t *row, int decimals)
 {
-    if (json_array_size(json_object_get(row, "runs")) < 2 || !json_object_get(row, "least"))
+    if (!json_object_get(row, "least"))
         return json_string("-");
     return json_sprintf("%.*f-%.*f", decimals, figure_get(row, "least"), decimals, figure_get(row, "most"));
 }
@@ -57,7 +65,7 @@ static json_t *line_of(const json_t *row, const json_t *rows, const struct measu
         if (!is_used(column, rows))
             continue;
         json_array_append_new(line, row ? format_figure(value, column->decimals, "") : json_string(column->heading));
-        if (column == measure->columns)
+        if (column == measure->columns && has_ranges(rows))
             json_array_append_new(line, row ? format_range(row, column->decimals) : json_string("range"));
     }
     if (measure->is_cost)
