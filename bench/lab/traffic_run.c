@@ -66,6 +66,8 @@ static void add_headers(struct head *head, const struct string_list *headers)
         struct field_name name = field_name_of(text_cut(&value, ':'));
         if (name.id == FIELD_HOST)
             head_set_part(head, HEAD_AUTHORITY, text_trim(value));
+        else if (name.id == FIELD_TE)
+            head->accepts_trailers = text_equal_nocase(text_trim(value), TEXT("trailers"));
         else if (name.id != FIELD_CONTENT_LENGTH && !field_has_trait(name.id, FIELD_IS_HOP_BY_HOP))
             head_add_named(head, name, text_trim(value));
     }

@@ -52,10 +52,11 @@ def test_phases_change_the_rate(service):
 def test_the_request_carries_its_headers_and_a_deadline_from_the_mix(serve):
     upstream = serve(reply())
     lab_json("load", f"{upstream.url}/a?b", *TWENTY, "--deadline", "50%:20s,50%:60s", "--seed", 1, "--method", "PUT",
-             "--header", "X-Colour: blue", "--header", "Host: shop.test")
+             "--header", "X-Colour: blue", "--header", "Host: shop.test", "--header", "TE: trailers")
     requests = [upstream.request(index) for index in range(20)]
     assert {(each.method, each.target, each.headers["X-Colour"], each.headers["Host"]) for each in requests} == {
         ("PUT", "/a?b", "blue", "shop.test")}
+    assert requests[0].headers["TE"] == "trailers"
     assert {-(-each.told // 20_000) for each in requests} == {1, 3}
 
 
