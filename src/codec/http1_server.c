@@ -184,6 +184,7 @@ static void send_response(struct http1_server *server)
         connection->last_active = task_now(&connection->task);
         write_heads(server);
         server->framing = http1_write_body(&transport->output, server->stream, server->framing);
+        transport->closes_after_output = server->framing == FRAMING_FINISHED && server->will_close;
         progressed |= transport_flush(transport);
     }
     if (progressed)

@@ -88,6 +88,9 @@ int http2_stream_write_data(nghttp2_session *library, nghttp2_frame *frame, cons
 /* Whether so much is waiting for the socket that no more frames should be made. */
 bool http2_output_is_full(const struct transport *transport);
 
+/* Gives nghttp2 the thread's free lists. */
+extern nghttp2_mem http2_allocator;
+
 /* A header block on its way to nghttp2. It borrows every text. All zeroes is empty. */
 struct http2_fields {
     struct buffer pairs;

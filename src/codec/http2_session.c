@@ -221,9 +221,9 @@ void http2_session_init(struct http2_session *session, const struct http2_role *
     *session = (struct http2_session){.role = role, .transport = transport, .head_limits = limits};
     list_init(&session->streams);
     if (role->is_server)
-        nghttp2_session_server_new2(&session->library, callbacks, session, options);
+        nghttp2_session_server_new3(&session->library, callbacks, session, options, &http2_allocator);
     else
-        nghttp2_session_client_new2(&session->library, callbacks, session, options);
+        nghttp2_session_client_new3(&session->library, callbacks, session, options, &http2_allocator);
     require_memory(session->library);
     submit_settings(session, max_streams);
 }

@@ -9,6 +9,8 @@
 
 #include <errno.h>
 #include <netinet/tcp.h>
+#include <poll.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -105,7 +107,8 @@ static ssize_t receive(struct transport *transport, char *bytes, size_t size)
 static ssize_t send_some(struct transport *transport, struct text bytes)
 {
     struct socket *socket = socket_of(transport);
-    ssize_t count = send(socket->descriptor, bytes.data, bytes.length, MSG_NOSIGNAL);
+    ssize_t count = send(socket->descriptor, bytes.data, bytes.length,
+                         MSG_NOSIGNAL | (transport->closes_after_output ? MSG_MORE : 0));
     if (count < 0 && errno != EAGAIN)
         return -errno;
     if (count < (ssize_t)bytes.length) {
@@ -139,14 +142,18 @@ static void reset_on_close(struct transport *transport, bool reset)
 static void on_closed(uv_handle_t *handle)
 {
     struct socket *socket = CONTAINER_OF(handle, struct socket, poll);
+    if (socket->transport.peer_closed)
+        close(socket->descriptor);
     MEMORY_DELETE(socket);
 }
 
+/* Nobody waits for the close of a socket whose peer has gone, so that one lets a cancellation go first. */
 static void close_socket(struct transport *transport)
 {
     struct socket *socket = socket_of(transport);
     uv_close((uv_handle_t *)&socket->poll, on_closed);
-    close(socket->descriptor);
+    if (!transport->peer_closed)
+        close(socket->descriptor);
 }
 
 static const struct transport_ops socket_ops = {
@@ -191,7 +198,15 @@ static int open_socket(const struct address *address)
         return -errno;
     if (address->any.sa_family != AF_UNIX)
         enable(descriptor, IPPROTO_TCP, TCP_NODELAY);
+    if (getenv("RENO"))
+        setsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);
     return descriptor;
+}
+
+static bool is_ready_for(int descriptor, short event)
+{
+    struct pollfd question = {.fd = descriptor, .events = event};
+    return poll(&question, 1, 0) == 1 && question.revents == event;
 }
 
 static int close_with_errno(int descriptor)
@@ -213,7 +228,14 @@ struct transport *socket_connect(struct network *network, const struct address *
 {
     int descriptor = start_connecting(address);
     *error = descriptor < 0 ? -descriptor : ENOMEM;
-    return descriptor < 0 ? NULL : watch(CONTAINER_OF(network, struct loop, network), descriptor, owner, false);
+    if (descriptor < 0)
+        return NULL;
+    /* Within one machine it is made by now, and finding that out costs less than a turn of the loop. */
+    bool connected = is_ready_for(descriptor, POLLOUT);
+    struct transport *transport = watch(CONTAINER_OF(network, struct loop, network), descriptor, owner, connected);
+    if (transport && connected)
+        task_wake(owner);
+    return transport;
 }
 
 static void remove_if_abandoned(const struct address *address)
@@ -270,7 +292,8 @@ int socket_accept(struct transport *listener, struct address *peer)
     /* While descriptors are short the listener stays paused, or the loop would spin on it. */
     if (!socket_error_is_local(error))
         resume_reading(socket);
-    listener->readable = error != EAGAIN;
+    /* An accept() that finds nobody has already made a socket, so it is cheaper to ask. */
+    listener->readable = error ? error != EAGAIN : is_ready_for(socket->descriptor, POLLIN);
     return error ? -error : descriptor;
 }
 

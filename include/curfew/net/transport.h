@@ -43,7 +43,8 @@ struct transport {
     bool peer_closed; /* a FIN or a reset has come, perhaps behind unread bytes */
     bool broken;      /* it was a reset */
 
-    bool output_failed; /* from here on output is discarded, but input may still hold the peer's last words */
+    bool closes_after_output; /* the owner's promise, which lets the FIN share a packet with the last bytes */
+    bool output_failed;       /* from here on output is discarded, but input may still hold the peer's last words */
     bool reset_reported;
     bool is_shut_down;
     uint8_t read_doublings; /* set back to 0 from underneath when reading pauses */
