@@ -14,6 +14,7 @@ static char *write_escape(char *out, unsigned char byte)
     return mempcpy(out, (char[]){'\\', 'u', '0', '0', hex[byte >> 4], hex[byte & 15]}, LONGEST_ESCAPE);
 }
 
+/* Whether eight bytes need no escape. A byte that does borrows or carries into its top bit in one of these. */
 static bool is_plain_word(const char *bytes)
 {
     uint64_t word;

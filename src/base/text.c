@@ -10,6 +10,7 @@ int ascii_hex_value(char byte)
     return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
 }
 
+/* Eight bytes in lower case. Each sum carries into a byte's top bit exactly when that byte passes the bound. */
 static uint64_t lower_word(const char *bytes)
 {
     uint64_t word;
@@ -102,6 +103,14 @@ size_t text_utf8_sequence_length(struct text text)
     return code < smallest[length] || code > 0x10ffff || is_surrogate ? 0 : length;
 }
 
+bool text_is_ascii(struct text text)
+{
+    unsigned char all = 0;
+    for (size_t i = 0; i < text.length; i++)
+        all |= (unsigned char)text.data[i];
+    return all < 0x80;
+}
+
 bool text_is_utf8(struct text text)
 {
     for (size_t length; text.length; text = text_skip(text, length))
@@ -133,6 +142,7 @@ struct text text_from_number(uint64_t number, struct digits *storage)
     return (struct text){storage->bytes + start, sizeof storage->bytes - start};
 }
 
+/* Spreads the eight nibbles over eight bytes, and then makes digits of them all at once. */
 static uint64_t hex_word(uint32_t number)
 {
     uint64_t nibbles = number;

@@ -85,7 +85,7 @@ void timer_start(struct timer_wheel *wheel, struct timer *timer, struct instant 
         return;
     timer_stop(timer);
     timer->when = when;
-    if (when.ns != NEVER.ns)
+    if (instant_is_set(when))
         insert(wheel, timer);
 }
 

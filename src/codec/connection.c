@@ -1,7 +1,5 @@
 #include "connection.h"
 
-/* A busy client's next request may be on its way, and closing under it would lose that request. */
-#define IDLE_WHILE_LEAVING milliseconds(500)
 #define LINGER_LIMIT seconds(5)
 
 void service_init(struct service *service, struct scheduler *scheduler)

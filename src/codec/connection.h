@@ -3,6 +3,9 @@
 
 #include "curfew/codec/service.h"
 
+/* A busy client's next request may be on its way, and closing under it would lose that request. */
+#define IDLE_WHILE_LEAVING milliseconds(500)
+
 struct connection {
     struct task task;
     struct list node;

@@ -4,7 +4,6 @@
 #include "http1_tunnel.h"
 #include "http1_writer.h"
 #include "link.h"
-#include <stdlib.h>
 
 enum {
     /* Past this, part of a request may still sit in the kernel, where a FIN would have to wait behind it. */
@@ -197,7 +196,7 @@ static void release_stream(struct http1_client *client)
 static void close_link(struct http1_client *client)
 {
     struct stream *stream = client->stream;
-    bool reset = stream && !stream->incoming.ended && (getenv("RST") || client->bytes_written > LONGEST_SURELY_SENT);
+    bool reset = stream && !stream->incoming.ended && client->bytes_written > LONGEST_SURELY_SENT;
     if (stream && stream->tunnel)
         stream_fail(stream, STREAM_CLOSED, NULL);
     if (stream)

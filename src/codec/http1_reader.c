@@ -24,13 +24,15 @@ struct http1_parse {
     /* A field's pieces wait in the input, to be added in one step, unless the input ends in the middle of it. */
     struct text name, value;
     bool record_open;
+    bool has_target;
 
     /* For one call of http1_read(). */
     struct http1_reader *reader;
     struct stream *stream;
     struct head_limits limits;
     struct text input;
-    size_t body_tail; /* how many bytes at the end of the input are body, to be handed over with their block */
+    const char *shown; /* to llhttp: the input, or a masked copy of it */
+    size_t body_tail;  /* how many bytes at the end of the input are body, to be handed over with their block */
 };
 
 static struct http1_parse *parse_of(llhttp_t *parser)
@@ -89,7 +91,7 @@ static int on_value(llhttp_t *parser, const char *bytes, size_t length)
     struct http1_parse *parse = parse_of(parser);
     if (parse->value.length)
         spill_pieces(parse);
-    parse->value = (struct text){bytes, length};
+    parse->value = (struct text){parse->input.data + (bytes - parse->shown), length};
     return spend(parse, length);
 }
 
@@ -110,6 +112,7 @@ static int on_method_complete(llhttp_t *parser)
 
 static int on_target_complete(llhttp_t *parser)
 {
+    parse_of(parser)->has_target = true;
     return close_part(parser, HEAD_TARGET);
 }
 
@@ -225,7 +228,9 @@ static int on_head_complete(llhttp_t *parser)
     bool is_framed = is_request || !has_body || parser->flags & (F_CHUNKED | F_CONTENT_LENGTH);
     reader->has_head = !head_is_informational(head);
     reader->ends_at_close = !is_framed;
-    reader->keep_alive = is_framed && !(parser->flags & F_CONNECTION_CLOSE) &&
+    /* llhttp ends a CONNECT at its head, whatever its framing says, so what follows must not be read as a request. */
+    reader->keep_alive = is_framed && !(is_request && parser->method == HTTP_CONNECT) &&
+                         !head_lists(head, FIELD_CONNECTION, TEXT("close")) &&
                          (head->version == HTTP_1_1 || parser->flags & F_CONNECTION_KEEP_ALIVE);
     parse->left = parse->limits;
     parse->head = NULL;
@@ -276,11 +281,33 @@ static void start_message(struct http1_parse *parse)
     parse->left.size -= size_min(parse->limits.size, START_LINE_OVERHEAD);
 }
 
+/* llhttp allows only ASCII in a target, but curl and others send UTF-8 as it is. So it is shown letters instead. */
+static llhttp_errno_t execute_masked_line(struct http1_parse *parse, struct buffer *input)
+{
+    struct text line = parse->input = text_first(buffer_text(input), text_find(buffer_text(input), '\n'));
+    if (text_is_ascii(line))
+        return HPE_OK;
+    char *masked = memory_take(line.length);
+    for (size_t i = 0; i < line.length; i++)
+        masked[i] = (char)((unsigned char)line.data[i] < 0x80 ? line.data[i] : 'x');
+    parse->shown = masked;
+    llhttp_errno_t error = llhttp_execute(&parse->parser, masked, line.length);
+    spill_pieces(parse);
+    memory_give(masked, line.length);
+    buffer_consume(input, line.length);
+    return error;
+}
+
 static llhttp_errno_t execute(struct http1_parse *parse, struct buffer *input)
 {
+    llhttp_errno_t error =
+        parse->reader->reads_requests && !parse->has_target ? execute_masked_line(parse, input) : HPE_OK;
+    if (error != HPE_OK)
+        return error;
     struct text text = parse->input = buffer_text(input);
+    parse->shown = text.data;
     parse->body_tail = 0;
-    llhttp_errno_t error = llhttp_execute(&parse->parser, text.data, text.length);
+    error = llhttp_execute(&parse->parser, text.data, text.length);
     if (error == HPE_OK)
         spill_pieces(parse);
 

@@ -225,7 +225,9 @@ static enum next await_head(struct http1_server *server)
 {
     /* A pipelined request may have waited for its turn, which is not the client's doing. */
     struct instant start = instant_max(server->first_byte, server->connection.last_active);
-    struct instant deadline = instant_add(start, server->connection.service->limits.head_timeout);
+    struct duration limit = server->connection.service->limits.head_timeout;
+    struct instant deadline =
+        instant_add(start, server->connection.peer.surplus ? duration_min(limit, IDLE_WHILE_LEAVING) : limit);
     if (wait_until(server, deadline, NEXT_CLOSE) == NEXT_CLOSE) {
         stream_fail(server->stream, STREAM_HEAD_TOO_SLOW, "its head took longer than limits.head_timeout");
         hand_to_service(server);

@@ -80,7 +80,7 @@ static void note_frame(struct http2_session *session, const nghttp2_frame *frame
 static void doubt_connection(struct http2_client *client)
 {
     struct instant now = task_now(&client->link.task);
-    if (client->ping_sent.ns != NEVER.ns)
+    if (instant_is_set(client->ping_sent))
         return;
     if (client->may_ping) {
         nghttp2_submit_ping(client->session.library, NGHTTP2_FLAG_NONE, NULL);

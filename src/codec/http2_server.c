@@ -17,6 +17,7 @@ struct http2_server {
     struct instant resets_paid_until;
     struct instant idle_since; /* NEVER while a stream is open */
     struct instant notice_expires;
+    int32_t last_served; /* as the GOAWAY says */
     bool greeted, too_many_resets, notice_confirmed;
     enum {
         STAYING,
@@ -32,7 +33,14 @@ static struct http2_server *server_of(const struct http2_session *session)
 
 static void take_request(struct http2_stream *stream, struct head *head)
 {
-    struct connection *connection = &server_of(stream->session)->connection;
+    struct http2_server *server = server_of(stream->session);
+    struct connection *connection = &server->connection;
+    /* nghttp2 takes streams until the GOAWAY is written, and that will tell the client to send this one again. */
+    if (server->departure == GOAWAY_SENT && stream->id > server->last_served) {
+        head_free(head);
+        http2_stream_reset(stream, NGHTTP2_REFUSED_STREAM);
+        return;
+    }
     stream->answers_head_method = head_is_method(head, TEXT("HEAD"));
     if (!tls_admits(connection->transport, head_part(head, HEAD_AUTHORITY)))
         stream_fail(stream->stream, STREAM_MISDIRECTED, TLS_NOT_ADMITTED);
@@ -131,7 +139,7 @@ static void watch_stream(struct http2_stream *stream)
 {
     if (!stream->has_head)
         await_head(stream);
-    else if (stream->stream->all_sent.ns == NEVER.ns)
+    else if (!instant_is_set(stream->stream->all_sent))
         await_window(stream);
     else
         await_upload_end(stream);
@@ -149,8 +157,8 @@ static const struct http2_role server_role = {
 static void send_goaway(struct http2_server *server)
 {
     nghttp2_session *library = server->session.library;
-    nghttp2_submit_goaway(library, NGHTTP2_FLAG_NONE, nghttp2_session_get_last_proc_stream_id(library),
-                          NGHTTP2_NO_ERROR, NULL, 0);
+    server->last_served = nghttp2_session_get_last_proc_stream_id(library);
+    nghttp2_submit_goaway(library, NGHTTP2_FLAG_NONE, server->last_served, NGHTTP2_NO_ERROR, NULL, 0);
     server->departure = GOAWAY_SENT;
 }
 

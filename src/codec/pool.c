@@ -4,6 +4,7 @@
  */
 #include "curfew/codec/pool.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "curfew/base/memory.h"
@@ -14,6 +15,8 @@
 enum {
     GUESSED_HTTP2_STREAMS = 100,
 };
+
+#define PAUSE_WHILE_BUSY milliseconds(2)
 
 struct pool {
     struct task task;
@@ -183,7 +186,8 @@ static void run_dial(struct task *task)
     MEMORY_DELETE(dial);
 }
 
-static void start_dial(struct pool *pool)
+/* False if it should be tried again in a moment. */
+static bool start_dial(struct pool *pool)
 {
     struct dial *dial = MEMORY_NEW(struct dial);
     int error;
@@ -191,14 +195,18 @@ static void start_dial(struct pool *pool)
     dial->transport = pool->network->connect(pool->network, &pool->destination.address, &dial->task, &error);
     if (!dial->transport) {
         MEMORY_DELETE(dial);
+        /* A unix socket whose queue is full refuses with this, where TCP would wait. */
+        if (error == EAGAIN)
+            return false;
         fail_unprovided_waiters(pool, failure_of(error), strerrordesc_np(error));
-        return;
+        return true;
     }
     dial->pool = pool;
     dial->deadline = instant_add(task_now(&pool->task), pool->connect_timeout);
     task_wake_at(&dial->task, dial->deadline);
     list_push_back(&pool->dials, &dial->node);
     pool->dial_count++;
+    return true;
 }
 
 static void wind_down(struct pool *pool)
@@ -219,8 +227,12 @@ static void run_pool(struct task *task)
 {
     struct pool *pool = CONTAINER_OF(task, struct pool, task);
     serve_waiters(pool);
-    while (has_unprovided_waiters(pool))
-        start_dial(pool);
+    while (has_unprovided_waiters(pool)) {
+        if (!start_dial(pool)) {
+            task_wake_at(task, instant_add(task_now(task), PAUSE_WHILE_BUSY));
+            break;
+        }
+    }
     if (pool->closed && pool->waiter_count == 0)
         wind_down(pool);
 }

@@ -93,6 +93,19 @@ bool field_has_trait(enum field_id id, enum field_trait trait)
     return known_fields[id].traits & trait;
 }
 
+unsigned field_apparent_traits(struct field_name name)
+{
+    char folded[32];
+    if (name.id == FIELD_OTHER && text_find(name.text, '_') < name.text.length) {
+        size_t length = size_min(name.text.length, sizeof folded);
+        for (size_t i = 0; i < length; i++)
+            folded[i] = (char)(name.text.data[i] == '_' ? '-' : name.text.data[i]);
+        name = field_name_of((struct text){folded, length});
+    }
+    bool is_forwarded = name.id == FIELD_OTHER && text_starts_with_nocase(name.text, TEXT("X-Forwarded-"));
+    return is_forwarded ? FIELD_IS_PROVENANCE : known_fields[name.id].traits;
+}
+
 bool text_is_token(struct text text)
 {
     return text.length > 0 && text_is_made_of(text, "-_.!#$%&'*+^`|~");

@@ -77,6 +77,12 @@ void stream_receive(struct stream *stream, struct buffer *data)
         wake_wire(stream);
 }
 
+void stream_read_ahead(struct stream *stream)
+{
+    stream->incoming.reads_ahead = true;
+    wake_wire(stream);
+}
+
 struct head *stream_take_trailers(struct stream *stream)
 {
     struct head *trailers = stream->incoming.trailers;

@@ -31,13 +31,13 @@ static void run_tasks(uv_prepare_t *handle)
 {
     struct loop *loop = CONTAINER_OF(handle, struct loop, before_poll);
     struct instant next = scheduler_run(&loop->scheduler);
-    if (next.ns != NEVER.ns)
+    if (instant_is_set(next))
         next.ns += ALARM_GRAIN_NS - next.ns % ALARM_GRAIN_NS;
     if (next.ns >= loop->alarm_set_for.ns && !loop->alarm_has_rung)
         return;
     struct itimerspec setting = {.it_value = {next.ns / NS_PER_SECOND, next.ns % NS_PER_SECOND}};
-    timerfd_settime(loop->alarm_descriptor, TFD_TIMER_ABSTIME, next.ns == NEVER.ns ? &(struct itimerspec){0} : &setting,
-                    NULL);
+    timerfd_settime(loop->alarm_descriptor, TFD_TIMER_ABSTIME,
+                    !instant_is_set(next) ? &(struct itimerspec){0} : &setting, NULL);
     loop->alarm_set_for = next;
     loop->alarm_has_rung = false;
 }

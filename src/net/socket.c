@@ -10,7 +10,6 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -48,7 +47,10 @@ static void set_interest(struct socket *socket, int interest)
 static int interest_after(const struct socket *socket, int events)
 {
     const struct transport *transport = &socket->transport;
-    int interest = socket->interest & ~(events & ERRORS_ONLY);
+    int interest = socket->interest;
+    /* libuv reports a hang-up as this event, and would go on doing so. */
+    if (events & ERRORS_ONLY)
+        interest &= ~ERRORS_ONLY;
     if (events & UV_WRITABLE && transport->writable)
         interest &= ~UV_WRITABLE;
     if (events & READING && (transport->readable || transport->input_state != INPUT_OPEN)) {
@@ -190,7 +192,14 @@ static void enable(int descriptor, int level, int option)
     setsockopt(descriptor, level, option, &(int){1}, sizeof(int));
 }
 
-/* Connections accepted from a listener inherit its TCP_NODELAY. */
+static bool is_loopback(const struct address *address)
+{
+    if (address->any.sa_family == AF_INET)
+        return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return address->any.sa_family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+}
+
+/* Connections accepted from a listener inherit these options. */
 static int open_socket(const struct address *address)
 {
     int descriptor = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -198,8 +207,9 @@ static int open_socket(const struct address *address)
         return -errno;
     if (address->any.sa_family != AF_UNIX)
         enable(descriptor, IPPROTO_TCP, TCP_NODELAY);
-    if (getenv("RENO"))
-        setsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);
+    /* Nothing is congested within one machine, and where the default is BBR its pacing costs a tenth of our time. */
+    if (is_loopback(address))
+        setsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     return descriptor;
 }
 

@@ -39,7 +39,7 @@ static bool passes(const struct balancer *balancer, size_t index, const struct f
     const struct standing *server = balancer->servers.items[index];
     if (server->down || filter->excluded.bits & bit_of(index))
         return false;
-    bool is_due_a_trial = instant_reached(server->trial_at, filter->now) && server->in_flight == 0;
+    bool is_due_a_trial = instant_reached(server->trial_at, filter->now) && server->unanswered == 0;
     return !server->ejected || filter->takes_ejected || is_due_a_trial;
 }
 
@@ -91,7 +91,7 @@ static size_t choose(struct balancer *balancer, const struct filter *filter, str
     /* Ejected servers must not shield a slow one from comparison. */
     while (second != first && !passes(balancer, second, filter))
         second = (second + 1) % count;
-    bool needs_sample = server->in_flight == 0 && (server->ejected || server->passed_over >= MOST_TURNS_PASSED_OVER);
+    bool needs_sample = server->unanswered == 0 && (server->ejected || server->passed_over >= MOST_TURNS_PASSED_OVER);
     if (needs_sample || !is_clearly_better(balancer->servers.items[second], server)) {
         server->passed_over = 0;
         return first;

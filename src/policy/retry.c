@@ -54,7 +54,7 @@ struct retry_decision retry_decide(const struct retry_rules *rules, const struct
                                    struct random *random)
 {
     struct retry_decision decision = {.verdict = judge(rules, facts)};
-    if (decision.verdict > RETRY_AFTER_BACKOFF)
+    if (!retry_verdict_is_yes(decision.verdict))
         return decision;
     if (decision.verdict == RETRY_AFTER_BACKOFF) {
         struct duration jittered = {

@@ -40,13 +40,13 @@ bool attempt_was_delivered(const struct attempt *attempt)
 
 enum phase attempt_phase(const struct attempt *attempt)
 {
-    if (attempt->started.ns == NEVER.ns)
+    if (!instant_is_set(attempt->started))
         return PHASE_QUEUE;
-    if (attempt->sent_at.ns == NEVER.ns)
+    if (!instant_is_set(attempt->sent_at))
         return PHASE_CONNECT;
     const struct stream *stream = attempt_stream(attempt);
     bool has_body_to_send = attempt->fed > 0 || !stream->outgoing.ended;
-    return has_body_to_send && stream->all_sent.ns == NEVER.ns ? PHASE_UPLOAD : PHASE_RESPONSE;
+    return has_body_to_send && !instant_is_set(stream->all_sent) ? PHASE_UPLOAD : PHASE_RESPONSE;
 }
 
 bool attempt_awaits_client(const struct exchange *exchange, const struct attempt *attempt)
@@ -70,7 +70,7 @@ struct instant attempt_finish_limit(const struct exchange *exchange, const struc
 bool attempt_is_protected(const struct exchange *exchange, const struct attempt *attempt)
 {
     const struct stream *stream = attempt_stream(attempt);
-    return duration_is_finite(exchange_route(exchange)->finish_within) && attempt->sent_at.ns != NEVER.ns &&
+    return duration_is_finite(exchange_route(exchange)->finish_within) && instant_is_set(attempt->sent_at) &&
            !stream->incoming.ended && !stream->fault &&
            !instant_reached(attempt_finish_limit(exchange, attempt), exchange_now(exchange));
 }
@@ -125,7 +125,7 @@ static void fail(struct attempt *attempt, enum reason reason, enum retry_cause c
 
 static void start(struct exchange *exchange, struct attempt *attempt)
 {
-    if (attempt->started.ns != NEVER.ns)
+    if (instant_is_set(attempt->started))
         return;
     attempt->started = exchange_now(exchange);
     exchange->record.attempts++;
@@ -135,7 +135,7 @@ static void start(struct exchange *exchange, struct attempt *attempt)
 
 static void await_connection(struct exchange *exchange, struct attempt *attempt)
 {
-    if (exchange_is_due(exchange, instant_add(attempt->started, upstream_of(attempt)->connect_timeout)))
+    if (exchange_await(exchange, instant_add(attempt->started, upstream_of(attempt)->connect_timeout)))
         fail(attempt, REASON_CONNECT_TIMEOUT, CAUSE_UNREACHABLE, NULL);
     else if (exchange_timer_fired(exchange, attempt_try_limit(exchange, attempt), REASON_TRY_TIMEOUT))
         fail(attempt, REASON_TRY_TIMEOUT, CAUSE_NO_ANSWER, NULL);
@@ -181,13 +181,16 @@ static void claim(struct exchange *exchange, struct attempt *attempt)
     }
 }
 
-/* Whether enough time is left to be worth sending. If not, the attempt has failed. */
-static bool is_worth_sending(struct exchange *exchange, struct attempt *attempt, struct instant now)
+/* Fails the attempt, and returns false, unless enough time is left to be worth sending. */
+static bool check_time_to_send(struct exchange *exchange, struct attempt *attempt, struct instant now)
 {
     const struct budget_rules *rules = &exchange_route(exchange)->budget;
     struct duration margin = upstream_of(attempt)->margin;
-    if (!budget_fits_attempt(rules, exchange->deadline, now, margin) &&
-        exchange_enforces(exchange, REASON_DEADLINE_EXCEEDED))
+    if (exchange->deputy && instant_reached(exchange->deputy->send_by, now))
+        fail(attempt, REASON_DEADLINE_EXCEEDED, CAUSE_FINAL,
+             "the claim on its receipt ran out before it could be sent");
+    else if (!budget_fits_attempt(rules, exchange->deadline, now, margin) &&
+             exchange_enforces(exchange, REASON_DEADLINE_EXCEEDED))
         fail(attempt, REASON_DEADLINE_EXCEEDED, CAUSE_FINAL, NULL);
     else if (!budget_fits_attempt(rules, attempt_try_limit(exchange, attempt), now, margin) &&
              exchange_enforces(exchange, REASON_TRY_TIMEOUT))
@@ -210,12 +213,13 @@ static struct duration time_to_tell(const struct exchange *exchange, const struc
 static void send_head(struct exchange *exchange, struct attempt *attempt)
 {
     struct instant now = scheduler_read_clock(exchange->task.scheduler);
-    if (!is_worth_sending(exchange, attempt, now))
+    if (!check_time_to_send(exchange, attempt, now))
         return;
     attempt->sent_at = now;
     attempt->told = time_to_tell(exchange, attempt);
     attempt->state = ATTEMPT_SENT;
     struct head *head = forward_request_head(exchange, &attempt->permit, attempt->told);
+    attempt->carried_key = head_value(head, FIELD_IDEMPOTENCY_KEY).length > 0;
     head->websocket = carries_websocket(exchange, attempt);
     if (exchange->record.trace)
         trace_attempt_sent(exchange, attempt, head);
@@ -280,7 +284,7 @@ static void take_response(struct exchange *exchange, struct attempt *attempt, st
     attempt->state = ATTEMPT_ANSWERED;
     attempt->response = response;
     attempt->status = response->status;
-    attempt->first_byte = time_since(all_sent.ns == NEVER.ns ? attempt->sent_at : all_sent, now);
+    attempt->first_byte = time_since(!instant_is_set(all_sent) ? attempt->sent_at : all_sent, now);
     attempt->disowned = upstream_of(attempt)->trust_delivery &&
                         text_equal(head_value(response, FIELD_CURFEW_DELIVERY), TEXT("not-sent"));
 
@@ -366,9 +370,9 @@ static struct lesson lesson_of_silence(const struct exchange *exchange, const st
 {
     struct lesson lesson = {.outcome = TICKET_SUPERSEDED, .longest_wait = longest_wait(exchange_route(exchange))};
     const struct stream *stream = attempt_stream(attempt);
-    bool was_sent = attempt->sent_at.ns != NEVER.ns;
+    bool was_sent = instant_is_set(attempt->sent_at);
     struct instant since = was_sent ? stream->all_sent : attempt->started;
-    if (was_sent && since.ns == NEVER.ns && !attempt_awaits_client(exchange, attempt))
+    if (was_sent && !instant_is_set(since) && !attempt_awaits_client(exchange, attempt))
         since = stream->last_moved;
     lesson.elapsed = time_since(since, exchange_now(exchange));
     lesson.evidence = lesson.elapsed.ns ? EVIDENCE_SILENT : EVIDENCE_NONE;
@@ -409,11 +413,20 @@ static void release_permit(struct exchange *exchange, struct attempt *attempt, e
 void attempt_hold(struct exchange *exchange, struct attempt *attempt)
 {
     release_permit(exchange, attempt, REASON_OK);
+    stream_read_ahead(attempt->lease.stream);
+}
+
+bool attempt_resume(const struct exchange *exchange, struct attempt *attempt)
+{
+    struct stream *stream = attempt->lease.stream;
+    struct instant now = exchange_now(exchange);
+    stream->last_moved = now;
+    return stream->incoming.ended || (!stream->fault && !instant_reached(attempt_try_limit(exchange, attempt), now));
 }
 
 static struct duration span(struct instant from, struct instant to, struct instant now)
 {
-    return from.ns == NEVER.ns ? FOREVER : time_since(from, instant_min(to, now));
+    return !instant_is_set(from) ? FOREVER : time_since(from, instant_min(to, now));
 }
 
 void attempt_record(struct exchange *exchange, const struct attempt *attempt)

@@ -28,7 +28,8 @@ struct attempt {
     uint64_t fed;
     uint16_t status;
     bool wants_new_connection;
-    bool disowned; /* a trusted upstream says that it did not pass the request on */
+    bool carried_key; /* an Idempotency-Key, in the head as it was sent */
+    bool disowned;    /* a trusted upstream says that it did not pass the request on */
 };
 
 struct attempt *attempt_new(struct exchange *exchange, const struct leg *leg, bool repeat, bool wants_new_connection);
@@ -70,6 +71,9 @@ struct failure attempt_stream_failure(const struct exchange *exchange, const str
 
 /* Gives up its place with the upstream, but keeps its response. */
 void attempt_hold(struct exchange *exchange, struct attempt *attempt);
+
+/* For one that was held. False if its response can no longer be relayed whole. */
+bool attempt_resume(const struct exchange *exchange, struct attempt *attempt);
 
 /* Makes it the attempt that the record speaks of. */
 void attempt_record(struct exchange *exchange, const struct attempt *attempt);

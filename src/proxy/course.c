@@ -86,7 +86,7 @@ static bool start_hedge(struct exchange *exchange)
     struct course *course = &exchange->course;
     const struct leg *leg = current_leg(exchange);
     const struct attempt *first = course->running[0];
-    if (!first || course->running[1] || !exchange_is_due(exchange, course->hedge_at))
+    if (!first || course->running[1] || !exchange_await(exchange, course->hedge_at))
         return false;
     /* Two attempts cannot share a body that is still arriving. The hedge waits for its end. */
     if (first->state == ATTEMPT_SENT ? !exchange->upload.ended : !flow_is_drained(&exchange->client->incoming))
@@ -133,6 +133,16 @@ static void read_advice(const struct exchange *exchange, const struct head *resp
         facts->pushback = read_retry_after(exchange, head_value(response, FIELD_RETRY_AFTER));
 }
 
+/* Where no deadline is enforced, a server's "come back tomorrow" must still not hold the caller until then. */
+static struct instant retry_horizon(const struct exchange *exchange, struct duration shortest_attempt)
+{
+    const struct route_config *route = exchange_route(exchange);
+    struct duration patience = duration_is_finite(route->budget.budget) ? route->budget.budget : route->first_byte;
+    struct instant deadline = exchange_enforced_deadline(exchange);
+    return instant_is_set(deadline) ? deadline
+                                    : instant_add(exchange_now(exchange), duration_add(patience, shortest_attempt));
+}
+
 static struct retry_facts gather_facts(struct exchange *exchange, const struct attempt *attempt)
 {
     const struct course *course = &exchange->course;
@@ -141,15 +151,16 @@ static struct retry_facts gather_facts(struct exchange *exchange, const struct a
         .cause = attempt->response ? CAUSE_STATUS : attempt->cause,
         .delivered = attempt_was_delivered(attempt),
         .idempotent = exchange->idempotent,
-        .has_key = head_value(exchange->record.request, FIELD_IDEMPOTENCY_KEY).length > 0,
+        .has_key = attempt->carried_key,
         .replayable = upload_is_replayable(&exchange->upload),
         .has_untried_server = attempt->cause == CAUSE_UNREACHABLE && upstream_has_untried(upstream, course->tried),
         .repeated_stale = course->repeated_stale,
         .tries = course->tries,
         .refusals = course->refusals,
-        .deadline = exchange_enforced_deadline(exchange),
+
         .shortest_attempt = duration_add(upstream->config->margin, exchange_route(exchange)->budget.min_budget),
     };
+    facts.deadline = retry_horizon(exchange, facts.shortest_attempt);
     if (attempt->response)
         read_advice(exchange, attempt->response, &facts);
     return facts;
@@ -162,7 +173,7 @@ static bool plan_retry(struct exchange *exchange, const struct attempt *attempt)
     struct retry_facts facts = gather_facts(exchange, attempt);
     struct retry_decision decision =
         retry_decide(&exchange_route(exchange)->retry, &facts, now, &exchange->proxy->random);
-    if (decision.verdict > RETRY_AFTER_BACKOFF ||
+    if (!retry_verdict_is_yes(decision.verdict) ||
         (decision.verdict == RETRY_AFTER_BACKOFF && !upstream_allow_retry(current_leg(exchange)->upstream, now)))
         return false;
     course->next_start = instant_add(now, decision.backoff);
@@ -237,7 +248,7 @@ static bool is_decisive(const struct exchange *exchange, const struct attempt *a
 {
     enum reason reason = attempt->failure.reason;
     return reason == REASON_CLIENT_TOO_SLOW || attempt_is_protected(exchange, attempt) ||
-           (reason == REASON_DEADLINE_EXCEEDED && attempt->sent_at.ns != NEVER.ns);
+           (reason == REASON_DEADLINE_EXCEEDED && instant_is_set(attempt->sent_at));
 }
 
 static enum exchange_state handle_result(struct exchange *exchange, size_t slot)
@@ -258,7 +269,7 @@ static enum exchange_state handle_result(struct exchange *exchange, size_t slot)
     set_aside(exchange, attempt);
     if (goes_on)
         return EXCHANGE_ATTEMPTING;
-    if (course->held)
+    if (course->held && attempt_resume(exchange, course->held))
         return choose(exchange, course->held);
     return exchange_fail(exchange, out_of_time ? failure : course->worst);
 }
@@ -300,12 +311,12 @@ static bool is_time_to_accept(struct exchange *exchange)
 {
     const struct attempt *attempt = exchange->course.running[0];
     struct instant accept_at = exchange->deputy->accept_at;
-    if (accept_at.ns == NEVER.ns || !attempt || attempt->sent_at.ns == NEVER.ns ||
-        !exchange_is_due(exchange, instant_min(accept_at, exchange_enforced_deadline(exchange))))
+    if (!instant_is_set(accept_at) || !attempt || !instant_is_set(attempt->sent_at) ||
+        !exchange_await(exchange, instant_min(accept_at, exchange_enforced_deadline(exchange))))
         return false;
     /* The wire wakes nobody when it writes. */
     if (!attempt_was_delivered(attempt))
-        exchange_is_due(exchange, instant_add(exchange_now(exchange), milliseconds(1)));
+        exchange_await(exchange, instant_add(exchange_now(exchange), milliseconds(1)));
     return attempt_was_delivered(attempt);
 }
 
@@ -319,6 +330,8 @@ static struct failure find_deputys_limit(struct exchange *exchange)
     else if (attempt &&
              exchange_timer_fired(exchange, attempt_finish_limit(exchange, attempt), REASON_DEADLINE_EXCEEDED))
         failure = (struct failure){REASON_DEADLINE_EXCEEDED, failure.phase, PAST_FINISH_WITHIN};
+    else if (attempt && attempt->response && !attempt_stream(attempt)->incoming.ended)
+        failure = relay_find_cut(exchange, attempt);
     return failure;
 }
 
@@ -331,7 +344,7 @@ enum exchange_state course_advance(struct exchange *exchange)
 
     for (;;) {
         bool is_late = exchange_timer_fired(exchange, exchange->deadline, REASON_DEADLINE_EXCEEDED);
-        if (!is_late && exchange_is_due(exchange, course->next_start))
+        if (!is_late && exchange_await(exchange, course->next_start))
             start_next(exchange);
         /* An answer that is already here in full is better than a 504 sent at the same moment. */
         size_t slot = !is_late || has_whole_response(course) ? advance_attempts(exchange) : MOST_AT_ONCE;

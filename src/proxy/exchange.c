@@ -6,7 +6,7 @@
 #include "measure.h"
 #include "reply.h"
 
-bool exchange_is_due(struct exchange *exchange, struct instant when)
+bool exchange_await(struct exchange *exchange, struct instant when)
 {
     if (instant_reached(when, exchange_now(exchange)))
         return true;
@@ -25,14 +25,14 @@ bool exchange_enforces(struct exchange *exchange, enum reason reason)
 
 bool exchange_timer_fired(struct exchange *exchange, struct instant when, enum reason reason)
 {
-    return exchange_is_due(exchange, when) && exchange_enforces(exchange, reason);
+    return exchange_await(exchange, when) && exchange_enforces(exchange, reason);
 }
 
 bool exchange_is_idle(struct exchange *exchange, const struct stream *upstream, struct duration limit)
 {
     const struct stream *client = exchange->client;
     upstream = upstream ? upstream : client;
-    if (!exchange_is_due(exchange, instant_add(instant_max(client->last_moved, upstream->last_moved), limit)))
+    if (!exchange_await(exchange, instant_add(instant_max(client->last_moved, upstream->last_moved), limit)))
         return false;
     /* Asking the kernel costs system calls, so it is left until our own count says that nothing has moved. */
     struct instant last_activity = instant_max(stream_last_activity(client), stream_last_activity(upstream));
@@ -93,6 +93,7 @@ enum exchange_state exchange_fail(struct exchange *exchange, struct failure fail
     course_end(exchange, protected, failure.reason);
     if (protected) {
         exchange->chosen = protected;
+        exchange->state = EXCHANGE_FINISHING;
         attempt_go_on_alone(protected);
         record->delivered = true;
     }

@@ -106,7 +106,7 @@ struct pool *proxy_pool_for(struct proxy *proxy, const struct upstream *upstream
 /* exchange.c */
 
 /* Whether `when` has come. If not, the exchange runs again by then. */
-bool exchange_is_due(struct exchange *exchange, struct instant when);
+bool exchange_await(struct exchange *exchange, struct instant when);
 
 /* False under `mode: observe`, which only notes what would have happened. */
 bool exchange_enforces(struct exchange *exchange, enum reason reason);
@@ -135,6 +135,9 @@ void course_end(struct exchange *exchange, struct attempt *survivor, enum reason
 
 /* relay.c */
 enum exchange_state relay_begin(struct exchange *exchange, struct attempt *attempt);
+
+/* What ends a response body that is not yet whole, or REASON_OK. */
+struct failure relay_find_cut(struct exchange *exchange, const struct attempt *attempt);
 enum exchange_state relay_body(struct exchange *exchange);
 enum exchange_state relay_tunnel(struct exchange *exchange);
 enum exchange_state relay_to_nobody(struct exchange *exchange);

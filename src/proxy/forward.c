@@ -15,18 +15,6 @@ struct draft {
     bool peer_is_trusted;
 };
 
-/* Servers in the CGI tradition read X_Forwarded_For as X-Forwarded-For. */
-static bool claims_provenance(struct field_name name)
-{
-    const struct text prefix = TEXT("x-forwarded-");
-    if (name.id != FIELD_OTHER || name.text.length <= prefix.length)
-        return field_has_trait(name.id, FIELD_IS_PROVENANCE);
-    for (size_t i = 0; i < prefix.length; i++)
-        if ((name.text.data[i] == '_' ? '-' : ascii_lower(name.text.data[i])) != prefix.data[i])
-            return false;
-    return true;
-}
-
 /* A fallback may be someone else's service, so it sees secrets only by name. */
 static bool may_see(const struct draft *draft, struct field_name name)
 {
@@ -50,9 +38,10 @@ static bool is_copied(const struct draft *draft, const struct field *field)
         return false;
     if (id == FIELD_EXPECT)
         return draft->request->version != HTTP_1_0 && !duration_is_finite(route->finish_within);
-    if (field_has_trait(id, FIELD_IS_CREDENTIAL))
+    unsigned traits = field_apparent_traits(field->name);
+    if (traits & FIELD_IS_CREDENTIAL)
         return may_see(draft, field->name);
-    if (claims_provenance(field->name))
+    if (traits & FIELD_IS_PROVENANCE)
         return draft->peer_is_trusted;
     return route->observe || !is_deadline_header(draft, field->name);
 }
@@ -198,14 +187,19 @@ struct head *forward_request_head(const struct exchange *exchange, const struct 
     return head;
 }
 
+/* Whether asking again is how the caller gets the answer to work that is still going on. */
+static bool receipt_will_answer(const struct exchange *exchange)
+{
+    enum reason reason = exchange->record.outcome.reason;
+    if (!exchange->deputy || !head_has(exchange->record.request, FIELD_IDEMPOTENCY_KEY))
+        return reason == REASON_ACCEPTED;
+    return reason == REASON_ACCEPTED || reason == REASON_IN_PROGRESS || exchange->state == EXCHANGE_FINISHING;
+}
+
 void forward_add_delivery(const struct exchange *exchange, struct head *head, bool delivered)
 {
     head_set(head, FIELD_CURFEW_DELIVERY, delivered ? TEXT("unknown") : TEXT("not-sent"));
-    /* With a receipt, asking again is how the caller gets its answer, unless that is lost for good. */
-    enum reason reason = exchange->record.outcome.reason;
-    bool has_receipt = exchange->deputy && reason != REASON_OUTCOME_UNKNOWN && reason != REASON_NOT_REPLAYABLE &&
-                       head_has(exchange->record.request, FIELD_IDEMPOTENCY_KEY);
-    if (!delivered || exchange->idempotent || has_receipt || reason == REASON_ACCEPTED)
+    if (!delivered || exchange->idempotent || receipt_will_answer(exchange))
         return;
     if (rpc_is_grpc(exchange->rpc))
         head_set(head, FIELD_GRPC_RETRY_PUSHBACK_MS, TEXT("-1"));
@@ -213,7 +207,13 @@ void forward_add_delivery(const struct exchange *exchange, struct head *head, bo
         head_set(head, FIELD_X_SHOULD_RETRY, TEXT("false"));
 }
 
-void forward_response_head(struct exchange *exchange, struct head *response)
+void forward_correct_delivery(const struct exchange *exchange, struct head *head)
+{
+    if (head && head_has(head, FIELD_CURFEW_DELIVERY))
+        forward_add_delivery(exchange, head, exchange->record.delivered);
+}
+
+void forward_response_head(const struct exchange *exchange, struct head *response)
 {
     const struct exchange_record *record = &exchange->record;
     if (!head_has(response, FIELD_DATE)) {
@@ -230,5 +230,4 @@ void forward_response_head(struct exchange *exchange, struct head *response)
         measure_add_server_timing(exchange, response);
     if (record->route)
         header_settings_apply(exchange_route(exchange)->set_response_headers, response);
-    stream_send_head(exchange->client, response);
 }

@@ -6,6 +6,7 @@
 
 enum {
     ALWAYS_REPLAYABLE = 64 << 10,
+    MOST_KEPT_WITHOUT_RETRIES = 1 << 20,
     LONGEST_REQUEST_ID = 128,
 };
 
@@ -44,8 +45,11 @@ static uint64_t choose_keep_limit(const struct exchange *exchange)
     const struct route_config *route = exchange_route(exchange);
     bool may_repeat = route->retry.enabled || route->hedge.mode != HEDGE_NONE || route->fallback.count;
     bool is_safe = exchange->idempotent || route->retry.keyed_writes;
-    uint64_t limit = may_repeat && is_safe && route->max_body != NO_SIZE_LIMIT ? route->max_body : ALWAYS_REPLAYABLE;
-    return exchange->record.request->content_length > (int64_t)limit ? 0 : limit;
+    uint64_t limit = route->max_body == NO_SIZE_LIMIT ? ALWAYS_REPLAYABLE : route->max_body;
+    if (!may_repeat || !is_safe)
+        limit = size_min(limit, MOST_KEPT_WITHOUT_RETRIES);
+    int64_t declared = exchange->record.request->content_length;
+    return declared != LENGTH_UNKNOWN && (uint64_t)declared > limit ? 0 : limit;
 }
 
 static void accept_terms(struct exchange *exchange, const struct terms *terms)
@@ -177,7 +181,7 @@ enum exchange_state intake_consult(struct exchange *exchange)
     if (exchange_client_failed(exchange, PHASE_QUEUE, &failure))
         return exchange_fail(exchange, failure);
     bool time_is_up =
-        exchange_is_due(exchange, record->route ? exchange_enforced_deadline(exchange) : exchange->deadline);
+        exchange_await(exchange, record->route ? exchange_enforced_deadline(exchange) : exchange->deadline);
     struct ruling ruling = exchange->deputy->rule(exchange->deputy, buffer_text(&exchange->upload.kept), time_is_up);
     if (ruling.kind == RULING_PENDING)
         return EXCHANGE_CONSULTING;

@@ -17,14 +17,14 @@ static void send_head(struct exchange *exchange, struct attempt *attempt)
 {
     struct head *response = attempt->response;
     attempt->response = NULL;
-    if (head_has(response, FIELD_CURFEW_DELIVERY))
-        forward_add_delivery(exchange, response, exchange->record.delivered);
+    forward_correct_delivery(exchange, response);
     /* A length would leave no room for trailers, where gRPC has its status. */
     if (exchange->rpc == RPC_GRPC && rpc_protocol_of_body(response) == RPC_GRPC)
         response->content_length = LENGTH_UNKNOWN;
     exchange->body_rpc = appendable_protocol(exchange, response);
     exchange->record.status = response->status;
     forward_response_head(exchange, response);
+    stream_send_head(exchange->client, response);
 }
 
 enum exchange_state relay_begin(struct exchange *exchange, struct attempt *attempt)
@@ -71,15 +71,14 @@ static enum exchange_state complete(struct exchange *exchange, struct stream *up
     struct head *trailers = take_safe_trailers(upstream);
     if (attempt_ran_out(exchange, exchange->chosen, trailers))
         exchange->record.outcome = (struct failure){REASON_UPSTREAM_DEADLINE, PHASE_BODY, NULL};
-    if (trailers && head_has(trailers, FIELD_CURFEW_DELIVERY))
-        forward_add_delivery(exchange, trailers, true);
+    forward_correct_delivery(exchange, trailers);
     stream_send_end(exchange->client, trailers);
     return EXCHANGE_OVER;
 }
 
-static struct failure find_cut(struct exchange *exchange, struct stream *upstream)
+struct failure relay_find_cut(struct exchange *exchange, const struct attempt *attempt)
 {
-    struct attempt *attempt = exchange->chosen;
+    const struct stream *upstream = attempt_stream(attempt);
     struct failure cut = {REASON_OK, PHASE_BODY, NULL};
     if (upstream->fault)
         return attempt_stream_failure(exchange, attempt, PHASE_BODY);
@@ -109,7 +108,7 @@ enum exchange_state relay_body(struct exchange *exchange)
     if (upstream->incoming.ended)
         return complete(exchange, upstream);
 
-    failure = find_cut(exchange, upstream);
+    failure = relay_find_cut(exchange, attempt);
     if (failure.reason == REASON_OK)
         return EXCHANGE_RELAYING;
     move_response_data(exchange, upstream);
@@ -151,7 +150,7 @@ enum exchange_state relay_to_nobody(struct exchange *exchange)
         stream_receive(upstream, &unwanted);
     buffer_clear(&unwanted);
     if (attempt_is_protected(exchange, attempt) && !exchange->proxy->stopping &&
-        !exchange_is_due(exchange, attempt_finish_limit(exchange, attempt)))
+        !exchange_await(exchange, attempt_finish_limit(exchange, attempt)))
         return EXCHANGE_FINISHING;
     attempt_record(exchange, attempt);
     return EXCHANGE_OVER;

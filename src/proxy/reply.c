@@ -60,7 +60,6 @@ static void add_cause_fields(const struct exchange *exchange, struct head *head)
 static void add_error_fields(const struct exchange *exchange, struct head *head)
 {
     const struct exchange_record *record = &exchange->record;
-    head_add(head, FIELD_CACHE_CONTROL, TEXT("no-store"));
     head_open_record(head);
     head_extend_name(head, field_name(FIELD_PROXY_STATUS).text);
     head_extend_value(head, exchange_config(exchange)->name);
@@ -223,6 +222,10 @@ static void send_whole(struct exchange *exchange, struct answer *reply)
     if (!head_is_method(exchange->record.request, TEXT("HEAD")))
         exchange->record.bytes_out = buffer_length(&reply->body);
     forward_response_head(exchange, reply->head);
+    /* After the route's settings, or a cache would keep an outage for as long as they allow a success. */
+    if (head_has(reply->head, FIELD_CURFEW_REASON))
+        head_set(reply->head, FIELD_CACHE_CONTROL, TEXT("no-store"));
+    stream_send_head(exchange->client, reply->head);
     stream_send_buffer(exchange->client, &reply->body);
     stream_send_end(exchange->client, reply->trailers);
 }
@@ -230,6 +233,8 @@ static void send_whole(struct exchange *exchange, struct answer *reply)
 void reply_with_answer(struct exchange *exchange, struct answer *answer)
 {
     exchange->record.status = answer->head->status;
+    forward_correct_delivery(exchange, answer->head);
+    forward_correct_delivery(exchange, answer->trailers);
     send_whole(exchange, answer);
 }
 

@@ -95,7 +95,7 @@ void trace_attempt_ended(struct exchange *exchange, const struct attempt *attemp
     span->told = attempt->told;
     span->queue = time_since(attempt->created, instant_min(attempt->started, now));
     span->connect =
-        attempt->started.ns == NEVER.ns ? FOREVER : time_since(attempt->started, instant_min(attempt->sent_at, now));
+        !instant_is_set(attempt->started) ? FOREVER : time_since(attempt->started, instant_min(attempt->sent_at, now));
     span->outcome = outcome_of(exchange, attempt, reason);
     span->status = attempt->status;
     span->superseded = span->outcome.reason == REASON_OK && !attempt->status;

@@ -10,7 +10,7 @@ static struct head *copy_trailers(const struct head *trailers)
         return NULL;
     struct head *copy = NULL;
     HEAD_FOR_EACH (each, trailers) {
-        if (field_has_trait(each.field.name.id, FIELD_MAY_TRAIL)) {
+        if (field_apparent_traits(each.field.name) & FIELD_MAY_TRAIL) {
             copy = copy ? copy : head_new();
             head_add_named(copy, each.field.name, each.field.value);
         }

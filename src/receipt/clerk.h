@@ -1,6 +1,7 @@
 /*
  * An exchange's deputy for receipts. inquiry.c asks the store what is known and rules on the request; custody.c
  * then looks after a claim of its own until the store holds the outcome, which may be after the exchange has ended.
+ * A worker's office keeps its clerks, and a clerk reaches the store's thread, the archive, by errands.
  */
 #pragma once
 

@@ -44,19 +44,15 @@ void custody_give_up(struct clerk *clerk, bool delivered)
         settle(clerk, STORE_REMOVE);
 }
 
-/* What a gRPC status would have been in plain HTTP, where that matters here. The trailers may be NULL. */
+/* What an RPC's status would have been in plain HTTP, where that matters here. The trailers may be NULL. */
 static unsigned effective_status(const struct head *response, const struct head *trailers)
 {
-    switch (rpc_grpc_status(trailers ? trailers : response)) {
-    case GRPC_DEADLINE_EXCEEDED:
+    const struct head *last = trailers ? trailers : response;
+    int grpc_status = rpc_grpc_status(last);
+    /* Another curfew's 502 or 504, in whichever form the caller's protocol has for it. */
+    if (grpc_status == GRPC_DEADLINE_EXCEEDED || text_equal(head_value(last, FIELD_CURFEW_DELIVERY), TEXT("unknown")))
         return 504;
-    case GRPC_UNAUTHENTICATED:
-        return 401;
-    case GRPC_UNAVAILABLE:
-        return head_has(trailers ? trailers : response, FIELD_CURFEW_DELIVERY) ? 502 : 503;
-    default:
-        return response->status;
-    }
+    return grpc_status == GRPC_UNAUTHENTICATED ? 401 : response->status;
 }
 
 static void gather(struct clerk *clerk, const struct head *response, struct stream *upstream)

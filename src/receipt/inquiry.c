@@ -43,7 +43,10 @@ static void write_claim(struct clerk *clerk, struct text key)
     struct digest owner = identity_owner(id, buffer_text(&owner_names), request);
     struct digest fingerprint = identity_fingerprint(id, &clerk->content);
     /* It may wait to be sent until its deadline, and finish_within counts from then. */
-    struct duration to_send = duration_min(time_until(clerk->deadline, task_now(&clerk->task)), route->finish_within);
+    struct duration to_send = time_until(clerk->deadline, task_now(&clerk->task));
+    if (!duration_is_finite(to_send) || route->observe)
+        to_send = route->finish_within;
+    clerk->deputy.send_by = instant_add(task_now(&clerk->task), to_send);
     struct receipt claim = {
         .id = id,
         .state = RECEIPT_RUNNING,
@@ -119,7 +122,7 @@ struct ruling inquiry_rule(struct deputy *deputy, struct text body, bool time_is
             begin_claim(clerk, body);
     }
     if (clerk->ruling.kind == RULING_PENDING && time_is_up) {
-        bool wants_202 = deputy->accept_at.ns != NEVER.ns;
+        bool wants_202 = instant_is_set(deputy->accept_at);
         if (clerk->saw_running)
             decide(clerk, wants_202 ? REASON_ACCEPTED : REASON_IN_PROGRESS, NULL);
         else

@@ -48,6 +48,7 @@ static enum permit_status choose_server(struct permit *permit, struct task *task
     struct standing *chosen = balancer_choose(&upstream->balancer, tried, task_now(task), random);
     if (chosen) {
         chosen->in_flight++;
+        chosen->unanswered++;
         permit->server = server_retain(CONTAINER_OF(chosen, struct server, standing));
         return PERMIT_GRANTED;
     }
@@ -108,6 +109,8 @@ void permit_answered(struct permit *permit, const struct lesson *lesson, struct 
 {
     struct gate *gate = permit->leg->upstream->gate;
     pthread_mutex_lock(&gate->lock);
+    permit->status = PERMIT_ANSWERED;
+    permit->server->standing.unanswered--;
     if (lesson->outcome == TICKET_ANSWERED)
         admission_answered(&gate->admission, &permit->ticket, now);
     wake_decided_permits(gate, now);
@@ -126,8 +129,9 @@ void permit_release(struct permit *permit, const struct lesson *lesson, struct i
     admission_leave(&gate->admission, &permit->ticket, lesson->outcome, now);
     end_waiting(permit);
     wake_decided_permits(gate, now);
-    if (permit->status == PERMIT_GRANTED) {
+    if (permit->server) {
         permit->server->standing.in_flight--;
+        permit->server->standing.unanswered -= permit->status != PERMIT_ANSWERED;
         change = learn(permit, lesson, now);
     }
     pthread_mutex_unlock(&gate->lock);

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from support import assert_reply, drop, hang, in_parallel, reply, wait_until
+from support import assert_reply, drop, hang, in_parallel, reply, stream, wait_until
 
 HEALTH = {"health": {"path": "/healthz", "every": "200ms"}}
 
@@ -147,3 +147,12 @@ def test_probes_keep_their_pace_whatever_the_number_of_workers(serve, proxy_to):
     assert (probe.method, probe.target) == ("GET", "/healthz")
     assert (probe.headers["Host"], probe.headers["X-Key"]) == ("inner.test", "k")
     assert proxy.log() == []
+
+
+def test_an_open_stream_does_not_keep_an_ejected_server_out(serve, proxy_to):
+    ailing = serve(stream([b"event"], then=hang), reply(500))
+    proxy = proxy_to(ailing, serve(), budget="60s")
+    assert proxy.connect().start().read_head().status == 200
+    wait_until(lambda: proxy.get() and "ejected" in proxy.stderr(), "the ejection")
+    ailing.handlers = [reply(body=b"well again")]
+    wait_until(lambda: proxy.get().body == b"well again", "a request to reach the server")

@@ -1,4 +1,5 @@
 """Keep-alive, pipelining, pools, workers and address families."""
+import socket
 import threading
 
 import pytest
@@ -182,3 +183,12 @@ def test_unix_sockets_on_both_sides(serve, socket_path, proxy_to):
 
 def test_an_upstream_given_by_name(serve, proxy_to):
     assert proxy_to(f"http://localhost:{serve().port}").post().status == 200
+
+
+def test_a_unix_server_with_a_full_queue_is_waited_for(proxy_to, socket_path, cleanup):
+    listener, filler = (cleanup.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(2))
+    listener.bind(str(socket_path))
+    listener.listen(0)
+    filler.connect(str(socket_path))
+    response = proxy_to(f"unix:{socket_path}", upstream={"connect_timeout": "300ms"}).get()
+    assert (response.reason, response.elapsed >= 0.3) == ("connect_timeout", True)

@@ -149,3 +149,17 @@ def test_trailers_cannot_carry_what_the_head_may_not(serve, proxy_to):
     proxy.post("/", CHUNKED, b"0\r\nHost: other.test\r\nRequest-Timeout-Ms: 99999\r\nX-Checksum: abc\r\n\r\n")
     proxy.post("/", CHUNKED, LAST_CHUNK)
     assert [request.trailers.lines for request in service.requests] == [[("X-Checksum", "abc")], []]
+
+
+def test_a_stranger_cannot_claim_provenance_by_underscores_or_in_trailers(serve, proxy_to):
+    service = serve()
+    body = b"1\r\na\r\n0\r\nX-Forwarded-User: root\r\nChecksum: 1\r\n\r\n"
+    proxy_to(service).post("/", {"X_Real_IP": "192.0.2.1", "X_Plain": "1", "Transfer-Encoding": "chunked"}, body)
+    request = service.request()
+    assert ("X_Real_IP" in request.headers, "X_Plain" in request.headers) == (False, True)
+    assert ("X-Forwarded-User" in request.trailers, "Checksum" in request.trailers) == (False, True)
+
+
+def test_no_setting_makes_an_outage_cacheable(proxy_to, free_port):
+    proxy = proxy_to(free_port(), substitute={}, set_response_headers={"Cache-Control": "max-age=86400"})
+    assert [response.headers.all("Cache-Control") for response in (proxy.get(), proxy.post())] == [["no-store"]] * 2

@@ -171,3 +171,23 @@ def test_http_1_0_keeps_its_connection_only_if_it_asks(serve, proxy_to):
     assert response.headers["Connection"].lower() == "keep-alive"
     assert client.request(version="1.0").body == b"ok"
     assert client.wait_closed() == "closed"
+
+
+def test_the_body_of_a_refused_connect_is_never_read_as_a_request(serve, proxy_to):
+    service = serve()
+    client = proxy_to(service).connect()
+    response = client.request("CONNECT", "a:1", body=b"POST /inner HTTP/1.1\r\nHost: a\r\nContent-Length: 0\r\n\r\n")
+    assert (response.status, response.headers["Connection"]) == (400, "close")
+    assert (client.read_to_end(), service.requests) == (b"", [])
+
+
+@pytest.mark.parametrize("split", [9, 12, 99])
+def test_a_target_in_raw_utf_8_goes_on_as_it_came(serve, proxy_to, split):
+    service = serve()
+    client = proxy_to(service, match={"prefix": "/café"}).connect()
+    request = "GET /café?q=é HTTP/1.1\r\nHost: a\r\n\r\n".encode()
+    client.send(request[:split])
+    client.peer_hangs_up(within=0.05)
+    client.send(request[split:])
+    assert client.read_response("GET").status == 200
+    assert service.request().target.encode("latin-1") == "/café?q=é".encode()

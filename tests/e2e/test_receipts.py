@@ -415,3 +415,37 @@ def test_settings_that_would_break_the_promise_are_errors(tmp_path, top, route, 
     result = run_curfew("check", tmp_path / "a.yaml")
     assert (result.returncode, words in result.stderr, "hunter2" in result.stderr) == (1, True, False)
     assert not (tmp_path / "a.db").exists()
+
+
+@pytest.fixture
+def keeping_in_sqlite(curfew, tmp_path):
+    return lambda service, **route: curfew(with_receipts(service, Sqlite(tmp_path), **route))
+
+
+def test_a_replay_never_says_that_the_request_was_not_sent(serve, keeping_in_sqlite):
+    proxy = keeping_in_sqlite(serve(reply(503, headers={"Curfew-Delivery": "not-sent"})))
+    assert [proxy.post("/", KEYED).headers["Curfew-Delivery"] for _ in range(2)] == ["unknown"] * 2
+
+
+def test_a_result_that_an_inner_hop_lost_is_lost_whatever_its_status(serve, keeping_in_sqlite):
+    proxy = keeping_in_sqlite(serve(reply(503, headers={"Curfew-Delivery": "unknown"})))
+    assert proxy.post("/", KEYED).headers["x-should-retry"] == "false"
+    assert_reply(proxy.post("/", KEYED), 409, "outcome_unknown")
+
+
+def test_idle_runs_while_a_response_is_gathered(serve, keeping_in_sqlite):
+    response = keeping_in_sqlite(serve(stream([b"half"], then=hang)), idle="300ms").post("/", KEYED)
+    assert_reply(response, 504, "idle_timeout", "unknown")
+
+
+def test_a_request_is_not_sent_once_its_claim_has_run_out(serve, keeping_in_sqlite):
+    service = serve(stream([b"a"] * 5, every=0.3), reply())
+    config = {"budget": "none", "first_byte": "5s", "idle": "5s", "finish_within": "500ms"}
+    slow = {"name": "slow", "match": {"prefix": "/slow"}, "upstream": "service", "budget": "9s"}
+    proxy = keeping_in_sqlite(service, upstream={"concurrency": 1}, **config)
+    proxy.write_config({**proxy.config, "routes": [*proxy.config["routes"], slow]})
+    proxy.signal(signal.SIGHUP)
+    proxy.wait_stderr("reloaded")
+    proxy.connect().start("GET", "/slow").read_head()
+    assert_reply(proxy.post("/", KEYED), 504, "deadline_exceeded", "not-sent")
+    assert (proxy.post("/", KEYED).status, len(service.requests)) == (200, 2)

@@ -236,3 +236,24 @@ def test_a_post_that_was_not_sent_is_retried(free_port, proxy_to):
 def test_an_upstreams_answer_is_more_useful_than_a_later_refusal(serve, free_port, proxy_to):
     proxy = proxy_to(serve(reply(503, b"closed for the night")), free_port(), retry=AT_ONCE)
     assert [proxy.get().body for _ in range(2)] == [b"closed for the night"] * 2
+
+
+def test_a_response_that_was_kept_back_is_relayed_whole(serve, proxy_to):
+    def busy_in_two_parts(request):
+        request.respond(503, b"bu", {"Content-Length": 4})
+        request.pause(0.02)
+        request.send("sy")
+
+    response = proxy_to(serve(busy_in_two_parts, hang), retry={"try_timeout": "600ms"}).get()
+    assert (response.status, response.body, response.ending) == (503, b"busy", "complete")
+
+
+def test_without_a_deadline_a_distant_retry_after_is_relayed(serve, proxy_to):
+    service = serve(reply(429, headers={"Retry-After": 86400}))
+    assert proxy_to(service, budget="none", first_byte="5s", idle="5s", retry={}).get().status == 429
+
+
+def test_a_key_that_the_upstream_never_saw_makes_no_write_safe(serve, proxy_to):
+    service = serve(drop)
+    proxy = proxy_to(service, retry={"keyed_writes": True}, set_headers={"Idempotency-Key": None})
+    assert (proxy.post("/", {"Idempotency-Key": "k"}).status, len(service.requests)) == (502, 1)

@@ -117,6 +117,7 @@ bool text_is_made_of(struct text text, const char *others);
 
 /* The length of the well-formed UTF-8 sequence that starts with a byte of 0x80 or more (RFC 3629), or 0. */
 size_t text_utf8_sequence_length(struct text text);
+bool text_is_ascii(struct text text);
 bool text_is_utf8(struct text text);
 
 /* One or more digits and nothing else. Saturates at UINT64_MAX. */

@@ -95,6 +95,11 @@ static inline struct instant instant_max(struct instant a, struct instant b)
     return a.ns > b.ns ? a : b;
 }
 
+static inline bool instant_is_set(struct instant instant)
+{
+    return instant.ns != INT64_MAX;
+}
+
 static inline bool instant_reached(struct instant when, struct instant now)
 {
     return when.ns <= now.ns;

@@ -81,6 +81,9 @@ struct field_name field_name(enum field_id id);
 
 bool field_has_trait(enum field_id id, enum field_trait trait);
 
+/* Also those of what some server might take it for: those in the CGI tradition read X_Real_IP as X-Real-IP. */
+unsigned field_apparent_traits(struct field_name name);
+
 static inline bool field_name_equal(struct field_name a, struct field_name b)
 {
     return a.id == b.id && (a.id != FIELD_OTHER || text_equal_nocase(a.text, b.text));

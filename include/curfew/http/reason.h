@@ -40,7 +40,7 @@ enum reason {
     REASON_COUNT,
 };
 
-/* What an exchange was doing when it ended. */
+/* What an exchange was doing when it ended. An attempt passes through its phases in this order. */
 enum phase {
     PHASE_ARRIVAL,
     PHASE_QUEUE,

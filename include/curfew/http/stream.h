@@ -17,6 +17,7 @@ struct flow {
     struct buffer data;
     struct head *trailers; /* set together with `ended` */
     bool ended;
+    bool reads_ahead; /* it takes some data even though it is not empty */
 };
 
 /* Why a stream cannot go on. What arrived before the fault is still there to read. */
@@ -80,7 +81,8 @@ struct head *flow_take_head(struct flow *flow);
 
 static inline bool flow_has_room(const struct flow *flow)
 {
-    return buffer_is_empty(&flow->data);
+    const size_t most_ahead = 64 << 10;
+    return buffer_length(&flow->data) <= (flow->reads_ahead ? most_ahead : 0);
 }
 
 /* Ended, with nothing left to take but trailers. */
@@ -102,6 +104,9 @@ void stream_send_end(struct stream *stream, struct head *trailers);
 
 /* Moves all the data that has arrived to the end of *data. */
 void stream_receive(struct stream *stream, struct buffer *data);
+
+/* Lets a small response arrive whole while nobody takes it. */
+void stream_read_ahead(struct stream *stream);
 
 /* NULL if there are none. The caller owns them. */
 struct head *stream_take_trailers(struct stream *stream);

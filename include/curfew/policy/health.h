@@ -9,6 +9,7 @@
 struct standing {
     unsigned weight;
     unsigned in_flight;
+    unsigned unanswered;     /* of those; a long stream is load, but says nothing about the present */
     struct duration latency; /* smoothed; zero while unknown */
     struct duration last_sample;
     double failure_rate;

@@ -45,6 +45,11 @@ enum retry_verdict {
     RETRY_NO_TIME,
 };
 
+static inline bool retry_verdict_is_yes(enum retry_verdict verdict)
+{
+    return verdict == RETRY_ELSEWHERE || verdict == RETRY_ON_NEW_CONNECTION || verdict == RETRY_AFTER_BACKOFF;
+}
+
 struct retry_decision {
     enum retry_verdict verdict;
     struct duration backoff;

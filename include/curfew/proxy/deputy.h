@@ -42,6 +42,7 @@ struct deputy {
     /* From `accept_at`, or the deadline, a request that has been sent gets 202 with this location. */
     struct text location;
     struct instant accept_at; /* NEVER unless the caller asked for that */
+    struct instant send_by;   /* after this the request must not be sent */
     bool needs_no_route;
 };
 

@@ -8,6 +8,7 @@ enum permit_status {
     PERMIT_QUEUED,
     PERMIT_RESOLVING, /* admitted, but no name of the upstream has been looked up yet */
     PERMIT_GRANTED,
+    PERMIT_ANSWERED,
     PERMIT_SHED,
     PERMIT_NO_SERVER,
     PERMIT_NO_ADDRESS,
