@@ -71,6 +71,8 @@ static void take_request(struct delivery *delivery)
         refuse(delivery);
     else if (delivery->answer.early)
         delivery_answer(delivery, delivery->answer);
+    if (delivery->answer.invites && !delivery->was_refused)
+        conversation->speaker->dialect->say_continue(conversation);
     if (delivery->origin->deaf_for.ns)
         speaker_stop_reading(conversation->speaker, delivery->origin->deaf_for);
     if (call) {

@@ -13,6 +13,7 @@ struct reaction {
     const char *fields;    /* "name: value\n" for each */
     struct body body;
     enum ending ending;
+    bool invites; /* with a 100 as soon as the head has come */
     /* In HTTP/2, at once and instead of all the above. */
     enum {
         REFUSE_NOTHING,

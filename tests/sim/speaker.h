@@ -97,6 +97,7 @@ struct dialect {
     void (*read)(struct speaker *speaker, struct text bytes);
     void (*read_end)(struct speaker *speaker);
     void (*write)(struct speaker *speaker);
+    void (*say_continue)(struct conversation *conversation);
     void (*say_head)(struct conversation *conversation, struct text fields, bool is_last);
     void (*say_data)(struct conversation *conversation, struct text data);
     void (*say_end)(struct conversation *conversation);

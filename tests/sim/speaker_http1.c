@@ -173,6 +173,11 @@ static void say_head(struct conversation *conversation, struct text fields, bool
     buffer_append(out, is_chunked(conversation) ? TEXT("Transfer-Encoding: chunked\r\n\r\n") : TEXT("\r\n"));
 }
 
+static void say_continue(struct conversation *conversation)
+{
+    buffer_append(&conversation->unsent, TEXT("HTTP/1.1 100 Continue\r\n\r\n"));
+}
+
 static void say_data(struct conversation *conversation, struct text data)
 {
     if (is_chunked(conversation))
@@ -208,6 +213,7 @@ const struct dialect http1_dialect = {
     .read = read_bytes,
     .read_end = read_end,
     .write = write_in_order,
+    .say_continue = say_continue,
     .say_head = say_head,
     .say_data = say_data,
     .say_end = say_end,

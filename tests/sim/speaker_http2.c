@@ -120,8 +120,12 @@ static void start(struct speaker *speaker)
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
     (speaker->welcome ? nghttp2_session_server_new : nghttp2_session_client_new)(&speaker->session, callbacks, speaker);
     nghttp2_session_callbacks_del(callbacks);
-    const nghttp2_settings_entry streams = {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, MOST_STREAMS};
-    nghttp2_submit_settings(speaker->session, NGHTTP2_FLAG_NONE, &streams, 1);
+    const struct weather *weather = &speaker->world->weather;
+    const nghttp2_settings_entry settings[] = {
+        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, weather->streams ? weather->streams : MOST_STREAMS},
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, weather->window ? weather->window : NGHTTP2_INITIAL_WINDOW_SIZE},
+    };
+    nghttp2_submit_settings(speaker->session, NGHTTP2_FLAG_NONE, settings, COUNT_OF(settings));
 }
 
 static void read_bytes(struct speaker *speaker, struct text bytes)
@@ -177,6 +181,13 @@ static void say_head(struct conversation *conversation, struct text fields, bool
         conversation->stream_id = nghttp2_submit_request(session, NULL, pairs.items, pairs.count, body, conversation);
 }
 
+static void say_continue(struct conversation *conversation)
+{
+    struct pairs pairs = pairs_of(TEXT(":status: 100\n"));
+    nghttp2_submit_headers(conversation->speaker->session, NGHTTP2_FLAG_NONE, conversation->stream_id, NULL,
+                           pairs.items, pairs.count, NULL);
+}
+
 static void say_end(struct conversation *conversation)
 {
     nghttp2_session_resume_data(conversation->speaker->session, conversation->stream_id);
@@ -206,6 +217,7 @@ const struct dialect http2_dialect = {
     .read = read_bytes,
     .read_end = read_end,
     .write = write_frames,
+    .say_continue = say_continue,
     .say_head = say_head,
     .say_data = say_data,
     .say_end = say_end,

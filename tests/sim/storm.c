@@ -5,6 +5,9 @@
 #include "../../src/proxy/exchange.h"
 #include "wire.h"
 
+/* About 9 minutes, and a multiple of every grain. */
+#define LONGER_THAN_ANY_LIMIT ((struct duration){INT64_C(1) << 39})
+
 static bool is_narrating;
 
 #define NARRATE(...) (is_narrating ? (void)printf(__VA_ARGS__) : (void)0)
@@ -259,7 +262,7 @@ void storm_run(uint64_t seed, struct storm_tally *tally, bool narrates)
         struct instant next = instant_add(world->now, storm_chance(&storm, 40) ? seconds(0) : storm_plan_delay(&storm));
         world_run_until(world, (struct instant){next.ns & -world->weather.grain.ns});
     }
-    world_run_out(world);
+    world_run_for(world, LONGER_THAN_ANY_LIMIT);
     end_what_is_left(&storm);
 
     for (size_t i = 0; narrates && i < world_call_count(world); i++)

@@ -20,7 +20,11 @@ struct weather storm_plan_weather(struct storm *storm)
     weather.grain.ns = PICK_NUMBER(1 << TIMER_TICK_BITS, 1 << 20, 1 << 22);
     weather.capacity = (size_t)PICK_NUMBER(0, 0, 0, 50, 1000, 20000);
     weather.split_percent = (unsigned)PICK_NUMBER(0, 20, 70);
-    storm->largest_body = weather.capacity && weather.capacity <= 1000 ? 40 * weather.capacity : 400000;
+    weather.streams = (unsigned)PICK_NUMBER(0, 0, 1, 2);
+    weather.window = (unsigned)PICK_NUMBER(0, 0, 0, 100, 5000);
+    size_t narrowest =
+        size_min(weather.capacity ? weather.capacity : SIZE_MAX, weather.window ? weather.window : SIZE_MAX);
+    storm->largest_body = 40 * size_min(narrowest, 10000);
     return weather;
 }
 
@@ -180,6 +184,7 @@ struct reaction storm_plan_answer(struct delivery *delivery)
     struct reaction answer = {.status = 200};
     answer.after = storm_plan_delay(storm);
     answer.early = storm_chance(storm, 20);
+    answer.invites = storm_chance(storm, 15);
     answer.body = plan_body(storm);
     if (storm->dossiers[delivery->call->number].is_grpc)
         answer.fields = "content-type: application/grpc\n";

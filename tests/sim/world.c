@@ -89,12 +89,14 @@ static struct instant next_wake_up(struct world *world)
 
 void world_run_until(struct world *world, struct instant end)
 {
+    struct instant patience = end.ns == NEVER.ns ? instant_add(world->now, seconds(3600)) : end;
     for (world_settle(world); !instant_reached(end, world->now); world_settle(world)) {
         if (world->at_rest)
             world->at_rest(world);
         struct instant next = instant_min(next_wake_up(world), end);
         if (next.ns == NEVER.ns)
             return;
+        REQUIRE(instant_reached(next, patience), "the world never comes to rest");
         world->now = next;
         scheduler_read_clock(&world->scheduler);
     }

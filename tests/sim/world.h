@@ -17,11 +17,12 @@ struct world;
 
 /* How the network and the loop misbehave. All zeroes is an instant network with ample buffers. */
 struct weather {
-    struct duration latency; /* one way */
-    struct duration jitter;  /* at most this much more */
-    struct duration grain;   /* a power of two: the loop wakes only at its multiples, as a busy one wakes late */
-    size_t capacity;         /* of each direction of a connection */
-    unsigned split_percent;  /* of reads and writes that stop at a random byte */
+    struct duration latency;  /* one way */
+    struct duration jitter;   /* at most this much more */
+    struct duration grain;    /* a power of two: the loop wakes only at its multiples, as a busy one wakes late */
+    size_t capacity;          /* of each direction of a connection */
+    unsigned streams, window; /* what scripted peers allow in HTTP/2, unless zero */
+    unsigned split_percent;   /* of reads and writes that stop at a random byte */
 };
 
 /* Something that lives in a world. */
