@@ -108,6 +108,22 @@ static void keeps_the_old_deadline_across_a_reload(void **state)
     assert_refused(after, 502, 0, "connect_refused", "connect", "not-sent");
 }
 
+/* The client takes a GOAWAY to mean that it may send the later requests again. */
+static void forwards_nothing_that_a_goaway_will_disown(void **state)
+{
+    struct scene *scene = scene_begin(state, "budget: 5s");
+    scene->world->weather.capacity = 1000;
+    ORIGIN_ANSWERS(scene->first, {.status = 200, .body.size = 20000}, {.after = seconds(3), .status = 200});
+    struct speaker *client = scene_start(scene, GET)->request.connection;
+    speaker_stop_reading(client, seconds(2));
+    world_settle(scene->world);
+    service_drain(&scene->hop->service);
+    world_run_for(scene->world, milliseconds(1500));
+    struct call *call = scene_play(scene, POST_OF(.connection = client));
+    assert_int_equal(call->conversation.reset_code, NGHTTP2_REFUSED_STREAM);
+    assert_int_equal(call->delivery_count, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -121,6 +137,7 @@ int main(void)
         IN_EVERY_PROTOCOL(cancels_at_finish_within_and_no_sooner),
         IN_EVERY_PROTOCOL(sends_nothing_to_finish_until_the_body_is_whole),
         IN_EVERY_PROTOCOL(keeps_the_old_deadline_across_a_reload),
+        SCENARIO(forwards_nothing_that_a_goaway_will_disown, HTTP2, HTTP1),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
