@@ -22,6 +22,7 @@ add_library(curfew_core STATIC ${core_sources})
 target_include_directories(curfew_core PUBLIC include)
 target_compile_definitions(curfew_core PUBLIC _GNU_SOURCE CURFEW_VERSION="${PROJECT_VERSION}")
 target_link_libraries(curfew_core PUBLIC PkgConfig::libraries llhttp Threads::Threads m)
+include(src/server/page/Embed.cmake)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(curfew ${cli_sources})

@@ -1,5 +1,6 @@
 #include "curfew/advice/explain.h"
 
+#include "curfew/config/apply.h"
 #include "curfew/config/rungs.h"
 #include "curfew/http/target.h"
 #include "curfew/policy/retry.h"
@@ -106,8 +107,7 @@ static void tell_upstream(const struct story *story)
 
 static bool has_receipt(const struct story *story)
 {
-    return story->route->receipts.enabled && head_has(story->head, FIELD_IDEMPOTENCY_KEY) && !story->head->websocket &&
-           !head_is_method(story->head, TEXT("HEAD")) && !head_is_method(story->head, TEXT("OPTIONS"));
+    return route_keeps_receipt(story->route, story->head) && head_has(story->head, FIELD_IDEMPOTENCY_KEY);
 }
 
 static void tell_receipt(const struct story *story)

@@ -1,5 +1,6 @@
 #include "curfew/advice/ladder.h"
 
+#include "curfew/config/apply.h"
 #include "curfew/config/rungs.h"
 #include "curfew/http/head.h"
 #include "curfew/policy/budget.h"
@@ -31,8 +32,7 @@ struct ladder_request ladder_usual_request(const struct route_config *route)
 
 bool ladder_may_hedge(const struct route_config *route, struct ladder_request request)
 {
-    return route->hedge.mode != HEDGE_NONE && request.idempotent && !request.websocket &&
-           !duration_is_finite(route->finish_within);
+    return route_may_hedge(route, request.idempotent, request.websocket);
 }
 
 /* A limit as the proxy applies it. */
@@ -43,8 +43,8 @@ static struct duration enforced(const struct route_config *route, struct duratio
 
 static unsigned most_tries(const struct route_config *route, struct ladder_request request)
 {
-    unsigned tries = retry_most_tries(&route->retry);
-    return tries + (tries == 1 && ladder_may_hedge(route, request));
+    return ladder_may_hedge(route, request) ? retry_most_tries_with_hedge(&route->retry)
+                                            : retry_most_tries(&route->retry);
 }
 
 unsigned ladder_most_deliveries(const struct route_config *route, struct ladder_request request)
@@ -65,14 +65,8 @@ unsigned ladder_most_deliveries(const struct route_config *route, struct ladder_
 static struct duration told_at(const struct route_config *route, const struct upstream_config *upstream,
                                struct ladder_request request, struct instant start)
 {
-    if (route->observe || request.websocket)
-        return FOREVER;
-    struct instant sent_at = {start.ns + SOONEST_SENDING.ns};
-    struct instant limit =
-        duration_is_finite(route->finish_within)
-            ? instant_add(sent_at, route->finish_within)
-            : instant_min((struct instant){request.allowed.ns}, instant_add(start, route->retry.try_timeout));
-    return budget_told(limit, sent_at, upstream->margin);
+    struct instant deadline = {request.allowed.ns}, sent_at = {start.ns + SOONEST_SENDING.ns};
+    return request.websocket ? FOREVER : route_time_to_tell(route, upstream, deadline, start, sent_at);
 }
 
 struct duration ladder_first_told(const struct route_config *route, const struct upstream_config *upstream,

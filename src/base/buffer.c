@@ -25,7 +25,7 @@ void buffer_shrink(struct buffer *buffer)
 {
     if (buffer_is_empty(buffer))
         buffer_clear(buffer);
-    else if (memory_usable_size(buffer_length(buffer)) <= buffer->capacity / 2)
+    else if (memory_usable_size(buffer_length(buffer)) <= buffer->capacity / 3 * 2)
         rehouse(buffer, buffer_length(buffer));
 }
 

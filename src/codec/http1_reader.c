@@ -11,7 +11,7 @@ enum {
     /* A shorter body is copied, so that it does not pin a whole input block. */
     SHORTEST_HANDED_OVER = 16 << 10,
     LARGEST_GUESSED_HEAD = 900,
-    REQUEST_HEAD_SLACK = 64, /* for its records and a request id */
+    REQUEST_HEAD_SLACK = 72, /* for its records and a request id */
     SKIP_BODY = 1,           /* to llhttp, from on_headers_complete */
 };
 
@@ -20,6 +20,7 @@ struct http1_parse {
     struct head *head;       /* the head or the trailers being read */
     struct head_limits left; /* how much more of it is allowed */
     unsigned informational_count;
+    size_t barren; /* input since the last head or body byte; llhttp skips padding and chunk extensions unseen */
 
     /* A field's pieces wait in the input, to be added in one step, unless the input ends in the middle of it. */
     struct text name, value;
@@ -233,6 +234,7 @@ static int on_head_complete(llhttp_t *parser)
                          !head_lists(head, FIELD_CONNECTION, TEXT("close")) &&
                          (head->version == HTTP_1_1 || parser->flags & F_CONNECTION_KEEP_ALIVE);
     parse->left = parse->limits;
+    parse->barren = 0;
     parse->head = NULL;
     flow_put_head(&parse->stream->incoming, head);
     return has_body ? 0 : SKIP_BODY;
@@ -242,6 +244,7 @@ static int on_body(llhttp_t *parser, const char *bytes, size_t length)
 {
     struct http1_parse *parse = parse_of(parser);
     struct buffer *body = &parse->stream->incoming.data;
+    parse->barren = 0;
     size_t input_left = (size_t)(parse->input.data + parse->input.length - bytes);
     if (buffer_is_empty(body) && length == input_left && length >= SHORTEST_HANDED_OVER) {
         parse->body_tail = length;
@@ -333,6 +336,7 @@ enum http1_result http1_read(struct http1_reader *reader, struct buffer *input, 
 {
     struct http1_parse *parse = resume(reader, stream, limits);
     llhttp_errno_t error;
+    parse->barren += buffer_length(input);
     while ((error = execute(parse, input)) == HPE_PAUSED && !reader->has_head) {
         if (++parse->informational_count > MOST_INFORMATIONAL_HEADS) {
             stream_fail(stream, STREAM_INVALID, "it has too many informational heads");
@@ -340,8 +344,10 @@ enum http1_result http1_read(struct http1_reader *reader, struct buffer *input, 
         }
         start_message(parse);
     }
-    if (error == HPE_OK)
+    if (error == HPE_OK && parse->barren <= 2 * (size_t)limits.size)
         return HTTP1_WANTS_MORE;
+    if (error == HPE_OK)
+        stream_fail(stream, STREAM_HEAD_TOO_LARGE, "its padding or chunk extensions are longer than limits.head");
     if (error != HPE_PAUSED) {
         stream_fail(stream, STREAM_INVALID, llhttp_get_error_reason(&parse->parser));
         return HTTP1_FAILED;

@@ -11,6 +11,7 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "curfew/base/memory.h"
@@ -92,11 +93,12 @@ static int connect_error(struct transport *transport)
     return -error;
 }
 
+/* Not recv() and send(): as cancellation points they cost two atomic operations each in a program with threads. */
 static ssize_t receive(struct transport *transport, char *bytes, size_t size)
 {
     struct socket *socket = socket_of(transport);
     resume_reading(socket);
-    ssize_t count = recv(socket->descriptor, bytes, size, 0);
+    ssize_t count = syscall(SYS_recvfrom, socket->descriptor, bytes, size, 0, NULL, NULL);
     if (count > 0 && transport->broken) {
         transport->readable = true;
         task_wake(transport->owner);
@@ -109,8 +111,8 @@ static ssize_t receive(struct transport *transport, char *bytes, size_t size)
 static ssize_t send_some(struct transport *transport, struct text bytes)
 {
     struct socket *socket = socket_of(transport);
-    ssize_t count = send(socket->descriptor, bytes.data, bytes.length,
-                         MSG_NOSIGNAL | (transport->closes_after_output ? MSG_MORE : 0));
+    int flags = MSG_NOSIGNAL | (transport->closes_after_output ? MSG_MORE : 0);
+    ssize_t count = syscall(SYS_sendto, socket->descriptor, bytes.data, bytes.length, flags, NULL, 0L);
     if (count < 0 && errno != EAGAIN)
         return -errno;
     if (count < (ssize_t)bytes.length) {

@@ -21,6 +21,11 @@ unsigned retry_most_tries(const struct retry_rules *rules)
     return rules->enabled ? rules->attempts : 2;
 }
 
+unsigned retry_most_tries_with_hedge(const struct retry_rules *rules)
+{
+    return rules->attempts > 2 ? rules->attempts : 2;
+}
+
 struct duration retry_longest_backoff(const struct retry_rules *rules, unsigned tries)
 {
     struct duration longest = rules->backoff;

@@ -2,6 +2,7 @@
 
 #include "curfew/base/diagnostic.h"
 #include "curfew/base/memory.h"
+#include "curfew/config/apply.h"
 #include "curfew/policy/budget.h"
 #include "forward.h"
 #include "trace_attempt.h"
@@ -198,17 +199,6 @@ static bool check_time_to_send(struct exchange *exchange, struct attempt *attemp
     return attempt->state != ATTEMPT_FAILED;
 }
 
-static struct duration time_to_tell(const struct exchange *exchange, const struct attempt *attempt)
-{
-    const struct route_config *route = exchange_route(exchange);
-    if (route->observe || carries_websocket(exchange, attempt))
-        return FOREVER;
-    struct instant limit = duration_is_finite(route->finish_within)
-                               ? attempt_finish_limit(exchange, attempt)
-                               : instant_min(exchange->deadline, attempt_try_limit(exchange, attempt));
-    return budget_told(limit, attempt->sent_at, upstream_of(attempt)->margin);
-}
-
 /* The connection is ready and its task runs later in this same turn, so what the head tells is fresh. */
 static void send_head(struct exchange *exchange, struct attempt *attempt)
 {
@@ -216,7 +206,9 @@ static void send_head(struct exchange *exchange, struct attempt *attempt)
     if (!check_time_to_send(exchange, attempt, now))
         return;
     attempt->sent_at = now;
-    attempt->told = time_to_tell(exchange, attempt);
+    if (!carries_websocket(exchange, attempt))
+        attempt->told = route_time_to_tell(exchange_route(exchange), upstream_of(attempt), exchange->deadline,
+                                           attempt->started, now);
     attempt->state = ATTEMPT_SENT;
     struct head *head = forward_request_head(exchange, &attempt->permit, attempt->told);
     attempt->carried_key = head_value(head, FIELD_IDEMPOTENCY_KEY).length > 0;

@@ -2,6 +2,7 @@
  */
 #include "attempt.h"
 #include "curfew/base/calendar.h"
+#include "curfew/config/apply.h"
 #include "curfew/policy/budget.h"
 
 static const struct leg *current_leg(const struct exchange *exchange)
@@ -63,13 +64,6 @@ void course_end(struct exchange *exchange, struct attempt *survivor, enum reason
     }
 }
 
-static bool may_hedge(const struct exchange *exchange)
-{
-    const struct route_config *route = exchange_route(exchange);
-    return route->hedge.mode != HEDGE_NONE && exchange->idempotent && !exchange->record.request->websocket &&
-           !duration_is_finite(route->finish_within);
-}
-
 static void start_next(struct exchange *exchange)
 {
     struct course *course = &exchange->course;
@@ -77,7 +71,8 @@ static void start_next(struct exchange *exchange)
     course->running[0] = attempt_new(exchange, leg, course->tries > 0, course->next_needs_new_connection);
     course->tries += course->next_is_counted;
     course->next_start = NEVER;
-    if (may_hedge(exchange) && !course->hedged)
+    if (!course->hedged &&
+        route_may_hedge(exchange_route(exchange), exchange->idempotent, exchange->record.request->websocket))
         course->hedge_at = instant_add(exchange_now(exchange), leg_hedge_delay(leg, &exchange_route(exchange)->hedge));
 }
 
@@ -93,7 +88,7 @@ static bool start_hedge(struct exchange *exchange)
         return false;
     course->hedge_at = NEVER;
     if (!upload_is_replayable(&exchange->upload) ||
-        course->tries >= size_max(2, exchange_route(exchange)->retry.attempts) || !leg_fits(exchange, leg) ||
+        course->tries >= retry_most_tries_with_hedge(&exchange_route(exchange)->retry) || !leg_fits(exchange, leg) ||
         !upstream_allow_hedge(leg->upstream, exchange_now(exchange)))
         return false;
     course->running[1] = attempt_new(exchange, leg, true, false);

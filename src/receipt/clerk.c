@@ -1,6 +1,7 @@
 #include "clerk.h"
 
 #include "curfew/base/memory.h"
+#include "curfew/config/apply.h"
 #include "curfew/http/target.h"
 
 #define FIRST_PAUSE milliseconds(5)
@@ -113,12 +114,10 @@ static void dismiss(struct deputy *deputy, bool delivered)
 static bool wants_receipt(const struct exchange_record *record)
 {
     const struct head *request = record->request;
-    const struct receipts_config *rules = record->route ? &record->route->config->receipts : NULL;
-    if (!rules || !rules->enabled || request->websocket || head_is_method(request, TEXT("HEAD")) ||
-        head_is_method(request, TEXT("OPTIONS")))
+    if (!record->route || !route_keeps_receipt(record->route->config, request))
         return false;
     return head_has(request, FIELD_IDEMPOTENCY_KEY) || duration_is_finite(identity_read_patience(request)) ||
-           (rules->require_key && !head_is_method(request, TEXT("GET")));
+           (record->route->config->receipts.require_key && !head_is_method(request, TEXT("GET")));
 }
 
 static struct deputy *hire(struct deputy_source *source, const struct generation *generation,

@@ -87,12 +87,12 @@ def test_slow_and_silent_clients_are_all_dismissed_on_time(capped):
 @pytest.mark.parametrize("beginning, filler, status, reason", [
     pytest.param("GET /", "x", 431, "head_too_large", id="target"),
     pytest.param("GET / HTTP/1.1\r\n", "a:b\r\n", 431, "head_too_large", id="fields"),
-    pytest.param("GET ", " ", 408, "client_too_slow", id="space before the target"),
-    pytest.param("GET / HTTP/1.1\r\nX-Padded:", " ", 408, "client_too_slow", id="space before a value"),
+    pytest.param("GET ", " ", 431, "head_too_large", id="space before the target"),
+    pytest.param("GET / HTTP/1.1\r\nX-Padded:", " ", 431, "head_too_large", id="space before a value"),
     pytest.param(CHUNKED_HEAD + b"0\r\n", "a:b\r\n", 431, "head_too_large", id="trailers"),
-    pytest.param(CHUNKED_HEAD + b"1;", "x", 408, "client_too_slow", id="one chunk extension"),
-    pytest.param(CHUNKED_HEAD + b"1", ";a=b", 408, "client_too_slow", id="chunk extensions"),
-    pytest.param(CHUNKED_HEAD, "0", 408, "client_too_slow", id="zeros in a chunk size"),
+    pytest.param(CHUNKED_HEAD + b"1;", "x", 431, "head_too_large", id="one chunk extension"),
+    pytest.param(CHUNKED_HEAD + b"1", ";a=b", 431, "head_too_large", id="chunk extensions"),
+    pytest.param(CHUNKED_HEAD, "0", 431, "head_too_large", id="zeros in a chunk size"),
 ])
 def test_a_request_that_never_ends_is_refused(capped, beginning, filler, status, reason):
     proxy = capped()
@@ -143,7 +143,7 @@ def test_a_response_head_that_never_ends_gets_502(serve, capped, beginning, fill
 
 @pytest.mark.parametrize("beginning, filler, reason", [
     pytest.param("0\r\n", "a:b\r\n", "upstream_invalid", id="trailers"),
-    pytest.param("1", ";a=b", "deadline_exceeded", id="chunk extensions"),
+    pytest.param("1", ";a=b", "upstream_invalid", id="chunk extensions"),
 ])
 def test_a_response_whose_framing_never_ends_is_cut(serve, capped, beginning, filler, reason):
     def never_end(request):

@@ -45,11 +45,11 @@ struct stream {
 
     const char *fault_detail; /* a static phrase, or NULL */
     enum stream_fault fault;
-    bool sent;       /* some of the request may have reached the peer */
-    bool heard;      /* some of a response has arrived */
-    bool reused;     /* the connection had carried an earlier stream */
-    bool backlogged; /* the wire holds bytes of the request that the peer is not reading */
-    bool tunnel;
+    bool sent : 1;       /* some of the request may have reached the peer */
+    bool heard : 1;      /* some of a response has arrived */
+    bool reused : 1;     /* the connection had carried an earlier stream */
+    bool backlogged : 1; /* the wire holds bytes of the request that the peer is not reading */
+    bool tunnel : 1;
 };
 
 /* Who is at the other end of an accepted connection. */

@@ -39,14 +39,14 @@ struct transport {
     enum input_state input_state; /* says what follows the bytes in `input` */
 
     /* Set from underneath, with a wake-up. */
-    bool readable, writable;
-    bool peer_closed; /* a FIN or a reset has come, perhaps behind unread bytes */
-    bool broken;      /* it was a reset */
+    bool readable : 1, writable : 1;
+    bool peer_closed : 1; /* a FIN or a reset has come, perhaps behind unread bytes */
+    bool broken : 1;      /* it was a reset */
 
-    bool closes_after_output; /* the owner's promise, which lets the FIN share a packet with the last bytes */
-    bool output_failed;       /* from here on output is discarded, but input may still hold the peer's last words */
-    bool reset_reported;
-    bool is_shut_down;
+    bool closes_after_output : 1; /* the owner's promise, which lets the FIN share a packet with the last bytes */
+    bool output_failed : 1;       /* from here on output is discarded, but input may still hold the peer's last words */
+    bool reset_reported : 1;
+    bool is_shut_down : 1;
     uint8_t read_doublings; /* set back to 0 from underneath when reading pauses */
 };
 

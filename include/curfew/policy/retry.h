@@ -63,6 +63,7 @@ bool retry_is_safe(const struct retry_rules *rules, bool idempotent, bool has_ke
 
 /* How many counted attempts one upstream can get. Without `retry`, a stale connection or a hedge makes two. */
 unsigned retry_most_tries(const struct retry_rules *rules);
+unsigned retry_most_tries_with_hedge(const struct retry_rules *rules);
 
 /* The backoff after this many tries is random, from zero to this. */
 struct duration retry_longest_backoff(const struct retry_rules *rules, unsigned tries);
