@@ -5,8 +5,8 @@
 #include "../../src/proxy/exchange.h"
 #include "wire.h"
 
-/* About 9 minutes, and a multiple of every grain. */
-#define LONGER_THAN_ANY_LIMIT ((struct duration){INT64_C(1) << 39})
+/* Over four minutes, and a multiple of every grain. */
+#define LONGER_THAN_ANY_LIMIT ((struct duration){INT64_C(1) << 38})
 
 static bool is_narrating;
 
@@ -228,10 +228,12 @@ static void set_stage(struct storm *storm)
 }
 
 /* Only `mode: observe` waits for ever. With no such exchange, every connection times out by itself. */
-static void end_what_is_left(struct storm *storm)
+static void play_out(struct storm *storm)
 {
     struct world *world = storm->world;
+    world_run_for(world, LONGER_THAN_ANY_LIMIT);
     world->before_turn = NULL;
+    world_run_for(world, LONGER_THAN_ANY_LIMIT);
     for (size_t i = 0; i < world_call_count(world); i++)
         if (world_call(world, i)->records == 0 && world_call(world, i)->conversation.speaker)
             storm_mark_disturbed(world_call(world, i)->request.connection);
@@ -262,8 +264,7 @@ void storm_run(uint64_t seed, struct storm_tally *tally, bool narrates)
         struct instant next = instant_add(world->now, storm_chance(&storm, 40) ? seconds(0) : storm_plan_delay(&storm));
         world_run_until(world, (struct instant){next.ns & -world->weather.grain.ns});
     }
-    world_run_for(world, LONGER_THAN_ANY_LIMIT);
-    end_what_is_left(&storm);
+    play_out(&storm);
 
     for (size_t i = 0; narrates && i < world_call_count(world); i++)
         narrate_call(&storm, world_call(world, i));

@@ -220,18 +220,31 @@ static void wake_wire(const struct stream *stream)
         task_wake(stream->wire);
 }
 
+static bool waits_for_window(const struct stream *stream, bool is_http2)
+{
+    return is_http2 && stream && !flow_has_room(&stream->outgoing);
+}
+
+/*
+ * Two of an exchange's alarms are set by an estimate, and a newer one might bring them forward: how long its queue
+ * will take, and whether bytes that left a shared connection were its own.
+ */
 static void wake_exchange(struct exchange *exchange)
 {
     const struct attempt *attempts[] = {exchange->course.running[0], exchange->course.running[1], exchange->chosen};
-    bool is_queued = false;
-    wake_wire(exchange->record.request->version == HTTP_2 ? exchange->client : NULL);
+    bool is_http2 = exchange->record.request->version == HTTP_2;
+    bool is_queued = false, is_blocked = waits_for_window(exchange->client, is_http2);
+    wake_wire(is_http2 ? exchange->client : NULL);
     for (size_t i = 0; i < COUNT_OF(attempts); i++) {
-        const struct permit *permit = attempts[i] ? &attempts[i]->permit : NULL;
-        is_queued |= permit && permit->status == PERMIT_QUEUED && ticket_verdict(&permit->ticket) == ADMISSION_WAIT;
-        wake_wire(attempts[i] ? attempt_stream(attempts[i]) : NULL);
+        if (!attempts[i])
+            continue;
+        const struct permit *permit = &attempts[i]->permit;
+        is_queued |= permit->status == PERMIT_QUEUED && ticket_verdict(&permit->ticket) == ADMISSION_WAIT;
+        is_blocked |=
+            waits_for_window(attempt_stream(attempts[i]), permit->server && permit->server->destination.http2);
+        wake_wire(attempt_stream(attempts[i]));
     }
-    /* A queued request goes by the estimate that it last saw, and might give up sooner on a newer one. */
-    if (!is_queued)
+    if (!is_queued && !(is_blocked && duration_is_finite(exchange_route(exchange)->idle)))
         task_wake(&exchange->task);
 }
 

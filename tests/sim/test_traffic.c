@@ -65,9 +65,9 @@ static double p99_ms(const struct world *world)
     for (size_t i = 0; i < count; i++)
         latencies[i] = call_latency(world_call(world, i));
     qsort(latencies, count, sizeof *latencies, compare_durations);
-    double p99 = (double)latencies[count * 99 / 100].ns / NS_PER_MS;
+    struct duration p99 = latencies[count * 99 / 100];
     free(latencies);
-    return p99;
+    return (double)p99.ns / NS_PER_MS;
 }
 
 static void play_load(struct world *world, struct request request, double per_second, int64_t seconds_long)
