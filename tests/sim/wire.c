@@ -298,11 +298,9 @@ static struct instant next_event(const struct wire_end *end)
     return next;
 }
 
-static bool raise_flag(bool *flag, bool condition)
+static int count_flags(const struct transport *transport)
 {
-    bool is_news = condition && !*flag;
-    *flag |= condition;
-    return is_news;
+    return transport->broken + transport->peer_closed + transport->readable + transport->writable;
 }
 
 /* The owner is woken for news only, so that no spare wake-up hides a missing one. */
@@ -315,11 +313,12 @@ static void poll_end(struct wire_end *end)
         return;
     bool is_reset = has_come(end, end->reset_arrives), is_closed = is_reset || has_come(end, end->fin_arrives);
     bool has_input = is_closed || (segment && has_come(end, segment->arrives));
-    bool has_news = raise_flag(&transport->broken, is_reset);
-    has_news |= raise_flag(&transport->peer_closed, is_closed);
-    has_news |= raise_flag(&transport->readable, has_input && transport->input_state == INPUT_OPEN);
-    has_news |= raise_flag(&transport->writable, is_reset || room_to_send(end) > 0);
-    if (has_news)
+    int flags_before = count_flags(transport);
+    transport->broken |= is_reset;
+    transport->peer_closed |= is_closed;
+    transport->readable |= has_input && transport->input_state == INPUT_OPEN;
+    transport->writable |= is_reset || room_to_send(end) > 0;
+    if (count_flags(transport) > flags_before)
         task_wake(transport->owner);
 }
 
