@@ -31,6 +31,7 @@ target_link_libraries(curfew PRIVATE curfew_core)
 include(cmake/Install.cmake)
 
 add_subdirectory(bench)
+add_custom_target(programs DEPENDS curfew curfew-lab)
 
 if(CURFEW_TESTS)
     enable_testing()

@@ -9,9 +9,9 @@
 
 /* What the links say about one route. */
 struct surroundings {
-    const struct chain_link *most_patient;    /* of those that lead here */
-    const struct chain_link *most_protective; /* of those that lead here, under finish_within */
-    struct hop retries_below;                 /* however many hops down */
+    const struct chain_link *most_patient; /* of those that lead here */
+    struct chain_link most_protective;     /* from a route with finish_within, however many hops up; zeroes if none */
+    struct hop retries_below;              /* however many hops down */
 };
 
 struct survey {
@@ -48,12 +48,29 @@ static void keep_more_patient(const struct chain_link **kept, const struct chain
         *kept = link;
 }
 
+/* A hop with no finish_within of its own passes on what is left of the time that it was told. */
+static struct chain_link protection_across(const struct chain_link *link, const struct chain_link *above)
+{
+    const struct route_config *outer = link->outer.route;
+    if (duration_is_finite(outer->finish_within) && !outer->observe)
+        return *link;
+    struct chain_link extended = *above;
+    if (!above->outer.route || !budget_was_used_up(patience(above), above->allowed))
+        return (struct chain_link){0};
+    extended.inner = link->inner;
+    extended.told = duration_subtract(above->allowed, outer->upstream->margin);
+    extended.allowed = budget_allow(&link->inner.route->budget, extended.told).allowed;
+    return extended;
+}
+
 static void note_link(const struct survey *survey, const struct chain_link *link)
 {
     struct surroundings *outer = surroundings_of(survey, link->outer), *inner = surroundings_of(survey, link->inner);
     keep_more_patient(&inner->most_patient, link);
-    if (duration_is_finite(link->outer.route->finish_within) && !link->outer.route->observe)
-        keep_more_patient(&inner->most_protective, link);
+    struct chain_link protective = protection_across(link, &outer->most_protective);
+    if (protective.outer.route && (!inner->most_protective.outer.route ||
+                                   duration_less(patience(&inner->most_protective), patience(&protective))))
+        inner->most_protective = protective;
     if (!outer->retries_below.route)
         outer->retries_below = retries(link->inner.route) ? link->inner : inner->retries_below;
 }
@@ -124,8 +141,8 @@ static void judge_hop(const struct survey *survey, struct hop hop)
     struct findings *findings = &survey->review->findings;
     if (around->most_patient)
         warn_of_equal_rungs(around->most_patient, findings);
-    if (around->most_protective)
-        warn_of_cut_work(around->most_protective, findings);
+    if (around->most_protective.outer.route)
+        warn_of_cut_work(&around->most_protective, findings);
     if (retries(hop.route) && around->retries_below.route)
         warn_of_layered_retries(hop, around->retries_below, findings);
 }
@@ -138,7 +155,7 @@ void warn_of_chains(struct review *review)
     struct survey survey = {review, allocate_zeroed(count, sizeof(struct surroundings *))};
     for (size_t file = 0; file < count; file++)
         survey.files[file] = allocate_zeroed(review->files.items[file]->routes.count, sizeof(struct surroundings));
-    /* Each round carries news of retries at least one hop up. */
+    /* Each round carries news of retries at least one hop up, and of finish_within one down. */
     for (size_t round = 1; round < count; round++)
         for (size_t i = 0; i < review_link_count(review); i++)
             note_link(&survey, review_link(review, i));

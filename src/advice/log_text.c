@@ -28,12 +28,24 @@ static struct text unquote(struct text word)
     return is_quoted ? text_first(text_skip(word, 1), word.length - 2) : word;
 }
 
-/* nginx writes times as seconds with exactly three decimals, and nothing else in a usual line looks like that. */
-static bool read_nginx_time(struct text word, struct duration *time)
+#define LONGEST_REQUEST seconds(INT64_C(365) * 86400)
+
+/* People dress a time in quotes, brackets, a unit or a comma. */
+static bool read_seconds(struct text word, struct duration *time)
 {
+    while (word.length && strchr("\"[(", word.data[0]))
+        word = text_skip(word, 1);
+    while (word.length && strchr("\"]),s", word.data[word.length - 1]))
+        word.length--;
+    /* nginx writes exactly three decimals, and so does nothing else in a usual line but $msec, which is a date. */
     const size_t fraction = strlen(".000");
     return word.length > fraction && word.data[word.length - fraction] == '.' &&
-           duration_parse_decimal(word, seconds(1), time);
+           duration_parse_decimal(word, seconds(1), time) && duration_less(*time, LONGEST_REQUEST);
+}
+
+static bool names_request_time(struct text name)
+{
+    return text_equal(name, TEXT("rt")) || text_equal(name, TEXT("request_time"));
 }
 
 /* A value named as $request_time, or else the first bare time. */
@@ -44,12 +56,14 @@ static struct duration find_request_time(struct text rest)
         struct text word = cut_word(&rest), value = word;
         bool is_quoted = text_starts_with(word, TEXT("\""));
         struct text name = is_quoted ? TEXT("") : text_cut(&value, text_find(word, '=') < word.length ? '=' : ':');
-        if ((text_equal(name, TEXT("rt")) || text_equal(name, TEXT("request_time"))) &&
-            duration_parse_decimal(unquote(value), seconds(1), &time))
-            return time;
+        if (names_request_time(name)) {
+            value = value.length ? value : cut_word(&rest);
+            if (read_seconds(value, &time) || duration_parse_decimal(unquote(value), seconds(1), &time))
+                return time;
+        }
         /* The size comes first, and then the referrer and the user agent, which a client chooses. */
         bool is_clients = is_quoted && field <= 2;
-        if (!is_clients && !duration_is_finite(found) && read_nginx_time(unquote(word), &time))
+        if (!is_clients && !duration_is_finite(found) && read_seconds(word, &time))
             found = time;
     }
     return found;

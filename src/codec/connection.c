@@ -20,6 +20,13 @@ void service_drain(struct service *service)
     enter_state(service, SERVICE_DRAINING);
 }
 
+void service_renew_connections(struct service *service)
+{
+    LIST_FOR_EACH (node, &service->connections)
+        CONTAINER_OF(node, struct connection, node)->outdated = true;
+    enter_state(service, service->state);
+}
+
 void service_stop(struct service *service)
 {
     enter_state(service, SERVICE_STOPPED);

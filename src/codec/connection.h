@@ -13,7 +13,7 @@ struct connection {
     struct transport *transport;
     struct peer peer;
     bool wait_on_half_close;
-    bool lingering;
+    bool lingering, outdated;
     struct instant last_active;
 };
 
@@ -22,7 +22,7 @@ void connection_hand_over(struct connection *to, struct connection *from, void (
 
 static inline bool connection_is_leaving(const struct connection *connection)
 {
-    return connection->service->state != SERVICE_OPEN || connection->peer.surplus;
+    return connection->service->state != SERVICE_OPEN || connection->peer.surplus || connection->outdated;
 }
 
 /* When a connection with nothing to do since last_active should close. */

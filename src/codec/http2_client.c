@@ -142,19 +142,25 @@ static bool has_failed(const struct http2_client *client)
     return transport->input_state != INPUT_OPEN || http2_session_is_over(&client->session);
 }
 
-static bool carries_wanted_stream(const struct http2_client *client)
+/* Resets that are still here wait behind data that the server is not reading. Closing is the only way to cancel. */
+static struct instant closing_time_with_streams(const struct http2_client *client, struct instant now)
 {
-    LIST_FOR_EACH (node, &client->session.streams)
-        if (!CONTAINER_OF(node, struct http2_stream, node)->reset)
-            return true;
-    return false;
+    struct instant closes = now;
+    LIST_FOR_EACH (node, &client->session.streams) {
+        const struct http2_stream *stream = CONTAINER_OF(node, struct http2_stream, node);
+        if (!stream->reset)
+            closes =
+                stream->stream->must_finish ? NEVER : instant_max(closes, instant_add(client->ping_sent, PING_LIMIT));
+        if (!instant_is_set(closes))
+            break;
+    }
+    return closes;
 }
 
 static struct instant closing_time(struct http2_client *client, struct instant now)
 {
-    /* Resets that are still here wait behind data that the server is not reading. Closing is the only way to cancel. */
     if (client->session.stream_count)
-        return carries_wanted_stream(client) ? instant_add(client->ping_sent, PING_LIMIT) : now;
+        return closing_time_with_streams(client, now);
     if (client->retired || client->link.set->closing)
         return now;
     client->idle_since = instant_min(client->idle_since, now);

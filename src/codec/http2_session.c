@@ -270,6 +270,9 @@ bool http2_session_send(struct http2_session *session)
         has_more = http2_output_is_full(transport);
         progressed |= transport_flush(transport);
     }
+    /* Reading may have been put off for the sake of what has just gone out. */
+    if (progressed && transport->readable)
+        task_wake(transport->owner);
     return progressed;
 }
 

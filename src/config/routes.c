@@ -187,6 +187,7 @@ static bool settle_max_budget(struct reader *reader, struct budget_rules *rules,
 
 static bool check_endless_budget(struct reader *reader, const struct route_config *route, struct node *node)
 {
+    ASSUME(node);
     struct node *budget = node_get(node, "budget");
     if (!node_is_sound(budget) || duration_is_finite(route->budget.budget))
         return true;

@@ -140,7 +140,8 @@ static bool read_top_level(struct reader *reader, const struct value_type *type,
     if (!read_section(reader, type, node, config))
         return false;
     config->has_admin = config->admin.any.sa_family != AF_UNSPEC;
-    if (!duration_is_finite(config->drain))
+    config->drain_is_automatic = !duration_is_finite(config->drain);
+    if (config->drain_is_automatic)
         config->drain = automatic_drain(config);
     return true;
 }

@@ -97,7 +97,9 @@ static void advance_base64(struct rpc_framing *framing, struct text data)
             continue;
         uint32_t bits = framing->base64_bits;
         const char bytes[] = {(char)(bits >> 16), (char)(bits >> 8), (char)bits};
-        advance_binary(framing, RPC_GRPC_WEB, (struct text){bytes, 3 - size_min(framing->base64_padding, 3)});
+        advance_binary(framing, RPC_GRPC_WEB,
+                       text_first((struct text){bytes, sizeof bytes},
+                                  sizeof bytes - size_min(framing->base64_padding, sizeof bytes)));
         framing->base64_count = framing->base64_padding = 0;
     }
 }

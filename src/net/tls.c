@@ -157,7 +157,7 @@ bool tls_chose_http2(const struct transport *transport)
 bool tls_admits(const struct transport *transport, struct text authority)
 {
     const struct tls *tls = transport->tls;
-    if (!tls || !tls->context->has_guarded_site)
+    if (!tls || !tls->context->has_guarded_site || tls->context->count == 1)
         return true;
     struct text host, port;
     SSL_CTX *site = tls_find_site(tls->context, authority_split(authority, &host, &port) ? host : authority);

@@ -62,6 +62,10 @@ static uint64_t fingerprint_certificate(const X509 *certificate)
 static uint64_t fingerprint_site(SSL_CTX *site)
 {
     uint64_t fingerprint = fingerprint_certificate(SSL_CTX_get0_certificate(site)) * 3;
+    STACK_OF(X509) *chain = NULL;
+    SSL_CTX_get0_chain_certs(site, &chain);
+    for (int i = 0; i < sk_X509_num(chain); i++)
+        fingerprint = fingerprint * 31 + fingerprint_certificate(sk_X509_value(chain, i));
     STACK_OF(X509_OBJECT) *trusted = X509_STORE_get0_objects(SSL_CTX_get_cert_store(site));
     for (int i = 0; i < sk_X509_OBJECT_num(trusted); i++)
         fingerprint += fingerprint_certificate(X509_OBJECT_get0_X509(sk_X509_OBJECT_value(trusted, i)));
@@ -112,17 +116,37 @@ static struct text requested_name(SSL *ssl)
     return text_skip((struct text){(const char *)extension, size}, name_offset);
 }
 
+static SSL_CTX *find_covering(const struct tls_context *context, struct text name, unsigned flags)
+{
+    for (size_t i = 0; i < context->count && name.length; i++)
+        if (X509_check_host(SSL_CTX_get0_certificate(context->sites[i]), name.data, name.length, flags, NULL) == 1)
+            return context->sites[i];
+    return NULL;
+}
+
+/* A route's wildcard takes any number of labels of any spelling, so here a certificate's does too. */
+static SSL_CTX *find_wildcard(const struct tls_context *context, struct text name)
+{
+    char stand_in[320] = "any-label-that-no-certificate-names.";
+    const size_t prefix = strlen(stand_in);
+    SSL_CTX *site = NULL;
+    for (text_cut(&name, '.'); name.length && !site; text_cut(&name, '.')) {
+        if (prefix + name.length > sizeof stand_in)
+            continue;
+        struct text candidate = {stand_in, (size_t)(text_copy(stand_in + prefix, name) - stand_in)};
+        site = find_covering(context, candidate, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    }
+    return site;
+}
+
 SSL_CTX *tls_find_site(const struct tls_context *context, struct text name)
 {
-    static const unsigned passes[] = {X509_CHECK_FLAG_NO_WILDCARDS, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS};
     if (name.length && name.data[name.length - 1] == '.')
         name.length--;
-    for (size_t pass = 0; pass < COUNT_OF(passes) && name.length; pass++)
-        for (size_t i = 0; i < context->count; i++)
-            if (X509_check_host(SSL_CTX_get0_certificate(context->sites[i]), name.data, name.length, passes[pass],
-                                NULL) == 1)
-                return context->sites[i];
-    return context->sites[0];
+    SSL_CTX *site = find_covering(context, name, X509_CHECK_FLAG_NO_WILDCARDS);
+    if (!site)
+        site = find_wildcard(context, name);
+    return site ? site : context->sites[0];
 }
 
 /*
@@ -160,7 +184,7 @@ struct tls_context *tls_context_for_listener(const struct tls_files *sites, size
         SSL_CTX_set_alpn_select_cb(site, choose_protocol, NULL);
         SSL_CTX_set_num_tickets(site, 1);
         if (sites[i].ca) {
-            context->has_guarded_site = count > 1;
+            context->has_guarded_site = true;
             SSL_CTX_set_verify(site, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
             SSL_CTX_set_client_CA_list(site, SSL_load_client_CA_file(sites[i].ca));
         }
@@ -186,6 +210,11 @@ struct tls_context *tls_context_for_upstream(const struct tls_files *files, stru
 uint64_t tls_context_fingerprint(const struct tls_context *context)
 {
     return context->fingerprint;
+}
+
+bool tls_context_requires_certificates(const struct tls_context *context)
+{
+    return context->has_guarded_site;
 }
 
 struct tls_context *tls_context_retain(struct tls_context *context)

@@ -8,7 +8,7 @@
 struct tls_context {
     atomic_size_t references;
     uint64_t fingerprint;
-    bool has_guarded_site; /* one of several asks for client certificates */
+    bool has_guarded_site; /* one that asks for client certificates */
     size_t count;
     SSL_CTX *sites[]; /* a connection starts on the first */
 };

@@ -211,6 +211,7 @@ static void send_head(struct exchange *exchange, struct attempt *attempt)
                                            attempt->started, now);
     attempt->state = ATTEMPT_SENT;
     struct head *head = forward_request_head(exchange, &attempt->permit, attempt->told);
+    attempt->lease.stream->must_finish = duration_is_finite(exchange_route(exchange)->finish_within);
     attempt->carried_key = head_value(head, FIELD_IDEMPOTENCY_KEY).length > 0;
     head->websocket = carries_websocket(exchange, attempt);
     if (exchange->record.trace)

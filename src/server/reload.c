@@ -38,6 +38,8 @@ static void begin_generation(struct supervisor *supervisor, struct config *confi
     struct generation *generation =
         generation_new(config, previous, supervisor->crew.count, task_now(&supervisor->task));
     if (previous) {
+        struct instant previous_ends = instant_add(task_now(&supervisor->task), previous->config->drain);
+        supervisor->earlier_work_ends = instant_max(supervisor->earlier_work_ends, previous_ends);
         supervisor_stop_upkeep(supervisor);
         generation_release(previous);
     }

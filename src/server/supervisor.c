@@ -26,7 +26,11 @@ static void set_mode(struct supervisor *supervisor, enum worker_mode mode)
 
 static void begin_drain(struct supervisor *supervisor)
 {
-    struct duration drain = supervisor->generation->config->drain;
+    const struct config *config = supervisor->generation->config;
+    struct duration drain = config->drain;
+    if (config->drain_is_automatic)
+        drain = duration_max(drain, milliseconds(duration_to_ms(
+                                        time_until(supervisor->earlier_work_ends, task_now(&supervisor->task)))));
     diagnose("draining for at most %s; a second signal stops at once", duration_format(drain).string);
     systemd_notify("STOPPING=1");
     supervisor->drain_ends = instant_add(task_now(&supervisor->task), duration_add(drain, DRAIN_SLACK));

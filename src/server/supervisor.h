@@ -33,6 +33,7 @@ struct supervisor {
         unsigned stop, reload, reopen;
     } signals;
     enum worker_mode mode;
+    struct instant earlier_work_ends; /* of requests that began before a reload */
     struct instant drain_ends;
     uint64_t reloads, failed_reloads;
     bool last_reload_failed;

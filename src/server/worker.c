@@ -64,11 +64,29 @@ void worker_deal(struct worker *worker, int descriptor, const struct entrance *e
     doorbell_ring(&worker->bell);
 }
 
+/* Changes when the rules on client certificates may have. 0 while there are none. */
+static uint64_t fingerprint_guards(const struct config *config)
+{
+    uint64_t fingerprint = 0;
+    for (size_t i = 0; i < config->listen.count; i++) {
+        const struct listener_config *listener = &config->listen.items[i];
+        if (listener->tls && tls_context_requires_certificates(listener->tls))
+            fingerprint +=
+                tls_context_fingerprint(listener->tls) * (2 * (uint64_t)address_port(&listener->address) + 1);
+    }
+    return fingerprint;
+}
+
 static void switch_generation(struct worker *worker, struct generation *generation, int *listeners)
 {
     const struct limits_config *limits = &generation->config->limits;
     if (worker->acceptor)
         acceptor_listen(worker->acceptor, generation, listeners);
+    /* A client that was let in under other rules must not go on for as long as it keeps its connection. */
+    uint64_t guards = fingerprint_guards(generation->config);
+    if (guards && guards != worker->guards)
+        service_renew_connections(&worker->service);
+    worker->guards = guards;
     proxy_use_generation(&worker->proxy, generation);
     proxy_sweep(&worker->proxy);
     worker->service.limits = (struct service_limits){

@@ -39,6 +39,7 @@ struct worker {
     struct access_log log;
     struct acceptor *acceptor; /* the first worker's only */
     struct instant next_sweep;
+    uint64_t guards; /* a fingerprint of the listeners that require client certificates */
     atomic_size_t connections;
 
     pthread_mutex_t lock;

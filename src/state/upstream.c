@@ -19,6 +19,7 @@ static struct gate *gate_new(struct concurrency_rules rules)
 
 static void list_server(struct source *source, struct server *server)
 {
+    ASSUME(server);
     server->listings++;
     server->standing.weight = source->config->weight;
     source->servers.items[source->servers.count++] = server;

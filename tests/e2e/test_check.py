@@ -258,6 +258,8 @@ CHAINS = {
                           1, "first_byte would cut after 9s"),
     "cut by finish_within": ([hop("a", "b", {"finish_within": "2m"}), hop("b", "c", {"finish_within": "9s"})], 1,
                              "cut after 9s"),
+    "cut two hops down": ([hop("a", "b", {"finish_within": "30s"}), hop("b", "c", {"max_budget": "1m"}),
+                           hop("c", "d", {"budget": "500ms"})], 2, r"cut after 500ms.*0\.yaml.*30s"),
     "two layers retry": ([hop("a", "b", {"budget": "2s", **RETRY}), hop("b", "c", RETRY)], 0, "more than one.* 9"),
     "with a hop between": ([hop("a", "b", {"budget": "3s", **RETRY}), hop("b", "c", {"budget": "2s"}),
                             hop("c", "d", RETRY)], 0, r"more than one layer.*2\.yaml"),

@@ -132,3 +132,13 @@ def test_the_service_manager_is_told_each_state(serve, curfew, socket_path, is_a
             assert manager.recv(99) == b"READY=1"
         proxy.stop()
         assert manager.recv(99) == b"STOPPING=1"
+
+
+def test_an_automatic_drain_waits_for_work_from_before_a_reload(serve, curfew):
+    service = serve()
+    proxy = curfew(config_for(service, finish_within="2m"))
+    proxy.write_config(config_for(service, budget="1s"))
+    proxy.signal(signal.SIGHUP)
+    proxy.wait_stderr("reloaded")
+    proxy.signal(signal.SIGTERM)
+    proxy.wait_stderr(r"draining for at most (1\d\d|2m)")

@@ -4,7 +4,8 @@ import threading
 import pytest
 from h2.errors import ErrorCodes
 
-from support import CHUNKED, PATIENCE, Ended, assert_reply, assert_told, echo, hang, in_parallel, reply, wait_until
+from support import (CHUNKED, PATIENCE, Ended, assert_reply, assert_told, config_for, echo, hang, in_parallel, reply,
+                     wait_until)
 from support.frames import (ACK, DATA, GOAWAY, HEADERS, INITIAL_WINDOW, LARGEST, MAX_STREAMS, PING, RST_STREAM, data,
                             frame, goaway, ping, rst_stream, window_update)
 
@@ -232,3 +233,17 @@ def test_an_idle_connection_is_closed_with_goaway(frame_upstream, proxy_to):
     server = frame_upstream.accept()
     server.send(server.response(server.next(HEADERS).stream))
     assert [(last.kind, last.code) for last in server.until_closed()[-1:]] == [(GOAWAY, 0)]
+
+
+def test_an_unanswered_ping_does_not_cancel_work_that_must_finish(frame_upstream, curfew):
+    config = config_for(frame_upstream, finish_within="30s", match={"methods": "POST"})
+    config["routes"].append({"upstream": "service", "budget": "300ms"})
+    proxy = curfew(config)
+    payer = proxy.connect().start("POST", body=b"order")
+    server = frame_upstream.accept()
+    payment = server.next(HEADERS).stream
+    assert wait_until(lambda: proxy.get().status == 504, "another request to expire")
+    server.next(PING)
+    assert not payer.peer_hangs_up(within=3.5)
+    server.send(server.response(payment))
+    assert payer.read_response().status == 200

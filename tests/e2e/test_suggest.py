@@ -194,3 +194,10 @@ def test_progress_shows_only_on_a_terminal():
                        check=True, timeout=PATIENCE)
         assert b"5 requests so far" in os.read(terminal.fileno(), 1000)
     assert run_curfew("suggest", LOGS / "haproxy.txt").stderr == ""
+
+
+@pytest.mark.parametrize("ending", [
+    "1612345678.123 0.100", "upstream_response_time 0.050 request_time 0.100", "[0.100]", "0.100s", "rt=0.100, a=1",
+])
+def test_the_request_time_is_found_however_it_is_dressed(ending):
+    assert suggest(nginx_line("/").replace("0.100", ending))["/"]["p99_ms"] == 100

@@ -1,5 +1,6 @@
 """TLS towards clients."""
 import contextlib
+import signal
 import ssl
 import subprocess
 import time
@@ -103,7 +104,7 @@ def test_the_name_chooses_the_certificate(proxy_with_sites):
     context = client_context()
     context.check_hostname = False
     for name, site in [("first.test", first), ("www.shop.test", wildcard), ("pay.shop.test", exact),
-                       ("PAY.Shop.Test", exact), ("a.b.shop.test", first), ("other.test", first), (None, first)]:
+                       ("PAY.Shop.Test", exact), ("a.b.shop.test", wildcard), ("other.test", first), (None, first)]:
         assert proxy.connect(tls=context, server_name=name).socket.getpeercert(True) == site.der, name
 
 
@@ -207,3 +208,21 @@ def test_one_file_from_windows_may_hold_both_key_and_certificate(proxy_with_site
     text = Path(localhost().key).read_text() + Path(localhost().cert).read_text()
     both.write_text(text, encoding="utf-8-sig", newline="\r\n")
     assert visit(proxy_with_sites({"cert": str(both), "key": str(both)}), client_context())[0] == 200
+
+
+@pytest.mark.parametrize("host", ["a.guarded.test", "a.b.guarded.test", "a_b.guarded.test"])
+def test_a_guarded_wildcard_covers_every_host_that_its_route_does(proxy_with_sites, host):
+    guarded = {**authority().issue("*.guarded.test").files, "client_ca": authority("Clients").cert}
+    client = proxy_with_sites(localhost().files, guarded).connect(tls=client_context())
+    assert client.get("/", {"Host": host}).status == 421
+
+
+def test_a_reload_that_adds_client_ca_ends_open_connections(proxy_with_sites):
+    proxy = proxy_with_sites(localhost().files)
+    client = proxy.connect(tls=client_context())
+    assert client.get().status == 200
+    proxy.config["listen"][0]["tls"] = {**localhost().files, "client_ca": authority("Clients").cert}
+    proxy.write_config(proxy.config)
+    proxy.signal(signal.SIGHUP)
+    client.wait_closed()
+    assert is_turned_away(proxy, client_context())

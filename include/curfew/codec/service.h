@@ -53,5 +53,8 @@ void service_adopt(struct service *service, struct transport *transport, const s
 /* Lets requests under way finish, and closes each connection as soon as that loses no request. */
 void service_drain(struct service *service);
 
+/* Winds down the connections that are open now, as a drain would, and goes on taking new ones. */
+void service_renew_connections(struct service *service);
+
 /* Cuts every connection. */
 void service_stop(struct service *service);

@@ -182,7 +182,8 @@ struct config {
     } access_log;
     struct text access_log_path;
     ARRAY_OF(struct cidr) trusted_proxies;
-    struct duration drain;                    /* `auto` is already worked out */
+    struct duration drain; /* `auto` is already worked out */
+    bool drain_is_automatic;
     struct deadline_headers deadline_headers; /* the built-in three, then those listed; at most 32, all different */
     struct limits_config limits;
     struct tracing_config tracing;

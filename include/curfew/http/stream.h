@@ -50,6 +50,7 @@ struct stream {
     bool reused : 1;     /* the connection had carried an earlier stream */
     bool backlogged : 1; /* the wire holds bytes of the request that the peer is not reading */
     bool tunnel : 1;
+    bool must_finish : 1; /* set by the user: no mere suspicion of the connection may cancel it */
 };
 
 /* Who is at the other end of an accepted connection. */

@@ -27,6 +27,9 @@ struct tls_context *tls_context_for_upstream(const struct tls_files *files, stru
 /* Equal for contexts that hold the same certificates and trust, so that a reload can keep its connections. */
 uint64_t tls_context_fingerprint(const struct tls_context *context);
 
+/* Whether some site of a listener has `client_ca`. */
+bool tls_context_requires_certificates(const struct tls_context *context);
+
 /* From any thread. Both accept NULL. */
 struct tls_context *tls_context_retain(struct tls_context *context);
 void tls_context_release(struct tls_context *context);
