@@ -77,6 +77,8 @@ static int on_data(nghttp2_session *library, uint8_t flags, int32_t id, const ui
     }
     buffer_append(&stream->stream->incoming.data, (struct text){(const char *)bytes, length});
     stream->stream->last_moved = task_now(&stream->task);
+    if (flow_has_room(&stream->stream->incoming))
+        task_wake(&stream->task);
     stream_wake_user(stream->stream);
     return 0;
 }
