@@ -344,7 +344,6 @@ struct admission_status admission_status(const struct admission *admission)
         .cause = limit->onset.cause,
         .in_flight_at_onset = limit->onset.in_flight,
         .latency_at_onset = duration_from_seconds(limit->onset.latency),
-        .unloaded_latency = duration_from_seconds(limit->base),
     };
 }
 

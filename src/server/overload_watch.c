@@ -21,10 +21,9 @@ static void announce_start(const char *name, const struct admission_status *stat
         diagnose("upstream %s: limiting began: all %u permits are taken", name, status->limit);
         return;
     }
-    diagnose("upstream %s: limiting began: %s (%u in flight, answers taking %" PRId64 " ms against %" PRId64
-             " ms unloaded); the limit is now %u",
-             name, status->cause, status->in_flight_at_onset, duration_to_ms(status->latency_at_onset),
-             duration_to_ms(status->unloaded_latency), status->limit);
+    /* The limit is left out: at this moment it is only the one or two permits that let the backlog drain. */
+    diagnose("upstream %s: limiting began: %s (%u in flight, waiting %" PRId64 " ms for the upstream)", name,
+             status->cause, status->in_flight_at_onset, duration_to_ms(status->latency_at_onset));
 }
 
 static void look_at(struct upstream *upstream, struct instant now)

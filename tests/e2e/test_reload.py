@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import PATIENCE, assert_reply, assert_told, config_for, reply, wait_until
+from support import PATIENCE, assert_reply, assert_told, config_for, hang, reply, wait_until
 from support.admin import Admin, refuses, reload
 from support.certificates import HTTP1, authority, client_context
 from support.operating import echoes, echoing_tunnel, open_tunnel
@@ -73,6 +73,20 @@ def test_permits_and_the_queue_survive(serve, curfew, free_port):
     service.request(2)
     release.set()
     assert [client.read_response().status for client in clients] == [200] * 3
+
+
+def test_a_learned_limit_survives(serve, curfew, free_port):
+    service, admin = serve(hang), Admin(free_port().address)
+    proxy = curfew(config_for(service, budget="300ms", top={"admin": admin.address}))
+
+    def offer(count):
+        return [client.read_response().reason for client in [proxy.connect().start() for _ in range(count)]]
+
+    wait_until(lambda: offer(30) and admin.value("upstream_limiting"), "a limit to be learned")
+    limit = admin.value("upstream_concurrency_limit")
+    assert reload(proxy, config_for(service, budget="1s", top={"admin": admin.address}))
+    assert admin.value("upstream_concurrency_limit") == limit
+    assert 0 < limit < 30 and admin.value("upstream_limiting") == 1
 
 
 def test_certificates_are_read_again(serve, curfew, tmp_path):

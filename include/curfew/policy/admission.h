@@ -82,7 +82,6 @@ struct admission_status {
     const char *cause;
     unsigned in_flight_at_onset;
     struct duration latency_at_onset;
-    struct duration unloaded_latency;
 };
 
 void admission_init(struct admission *admission, struct concurrency_rules rules);
