@@ -295,6 +295,8 @@ void admission_leave(struct admission *admission, struct ticket *ticket, enum ti
     bool unanswered = ticket->state == STATE_WAITING || ticket->state == STATE_SENT;
     if (unanswered && admission->queued > 0 && (outcome == TICKET_MISSED || outcome == TICKET_ABANDONED))
         note_loss(admission, now);
+    if (ticket->state == STATE_WAITING && outcome == TICKET_ABANDONED)
+        limit_note_departure(&admission->limit, &ticket->lane->history, seconds_since(ticket->since, now));
 
     if (ticket->state == STATE_WAITING)
         dequeue(admission, ticket);

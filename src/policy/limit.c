@@ -137,6 +137,14 @@ bool limit_spares(struct limit *limit, const struct limit_lane *lane, double bud
     return limit->tentative ? !lane_often_misses(lane) : limit->phase == LIMIT_OPEN;
 }
 
+void limit_note_departure(struct limit *limit, struct limit_lane *lane, double waited)
+{
+    if (!limit->tentative)
+        return;
+    lane->patience = MAX(lane->patience, waited);
+    limit_open(limit);
+}
+
 /* Enough queue to keep the upstream busy, and little enough to leave most of the budget. */
 static double allowed_delay(const struct limit *limit, const struct summary *round)
 {
@@ -158,6 +166,21 @@ static void update_capacity(struct limit *limit, const struct summary *round)
     limit->knee = MAX(limit->knee, served);
 }
 
+/*
+ * A queue that is fed too fast grows for as long as that lasts, while work that has slowed levels off. So this looks
+ * at the rise over a whole latency, starting from the second slow round, since the first may be partly quick.
+ */
+static bool is_climbing(struct limit *limit, const struct summary *round, struct instant now)
+{
+    bool has_mark = limit->slow_rounds > 2;
+    double span = seconds_since(limit->mark.at, now);
+    if (has_mark && span < limit->mark.latency)
+        return false;
+    double rise = round->latency - round->error - limit->mark.latency;
+    limit->mark = (struct limit_mark){now, round->latency};
+    return has_mark && rise > span / 4;
+}
+
 static void watch(struct limit *limit, const struct summary *round, struct instant now)
 {
     limit->knee *= 0.95;
@@ -168,7 +191,12 @@ static void watch(struct limit *limit, const struct summary *round, struct insta
     /* With a long deadline, misses come far too late. But holding requests back is then free, so try that. */
     bool slow = round->latency - round->error > 3 * limit->calmest + NOTICEABLE && round->latency < round->spare / 5;
     limit->slow_rounds = slow ? limit->slow_rounds + 1 : 0;
-    if (limit->slow_rounds < 2 || limit->in_flight < round->company)
+    if (limit->slow_rounds < 2)
+        return;
+
+    /* Callers may wait far less than the budget says, so a trial that is not yet urgent needs better grounds. */
+    bool is_due = is_climbing(limit, round, now) || round->latency > round->spare / 10;
+    if (!is_due || limit->in_flight < round->company)
         return;
     begin_episode(limit, "latency kept rising", round->latency, now);
     limit->calmest = round->latency;

@@ -364,16 +364,17 @@ static struct lesson lesson_of_silence(const struct exchange *exchange, const st
     struct lesson lesson = {.outcome = TICKET_SUPERSEDED, .longest_wait = longest_wait(exchange_route(exchange))};
     const struct stream *stream = attempt_stream(attempt);
     bool was_sent = instant_is_set(attempt->sent_at);
+    bool is_queued = attempt->permit.status == PERMIT_QUEUED;
     struct instant since = was_sent ? stream->all_sent : attempt->started;
     if (was_sent && !instant_is_set(since) && !attempt_awaits_client(exchange, attempt))
         since = stream->last_moved;
     lesson.elapsed = time_since(since, exchange_now(exchange));
     lesson.evidence = lesson.elapsed.ns ? EVIDENCE_SILENT : EVIDENCE_NONE;
-    if (!was_sent)
+    if (!was_sent && !is_queued)
         lesson.outcome = TICKET_UNSENT;
     else if (reason_is_expiry(reason))
         lesson.outcome = TICKET_MISSED;
-    else if (reason == REASON_CLIENT_LEFT && lesson.elapsed.ns)
+    else if (reason == REASON_CLIENT_LEFT && (is_queued || lesson.elapsed.ns))
         lesson.outcome = TICKET_ABANDONED;
     return lesson;
 }

@@ -321,6 +321,22 @@ static struct scenario latency_ramps(struct dice *dice)
     return scenario;
 }
 
+static struct scenario with_unsent_deadline(struct scenario scenario)
+{
+    scenario.flows[0].route_budget = 30;
+    return scenario;
+}
+
+static struct scenario latency_steps_unsent(struct dice *dice)
+{
+    return with_unsent_deadline(latency_steps(dice));
+}
+
+static struct scenario latency_ramps_unsent(struct dice *dice)
+{
+    return with_unsent_deadline(latency_ramps(dice));
+}
+
 static struct scenario traffic_steps(struct dice *dice)
 {
     struct scenario scenario = unlimited(dice, pick(dice, 200, 20, 400));
@@ -453,6 +469,8 @@ const struct overload_case overload_cases[] = {
     {"a heavy tail misses", heavy_tail, {{&against_none, 99}}},
     {"latency steps up", latency_steps, {{&against_none, 99}}},
     {"latency ramps up", latency_ramps, {{&against_none, 99}}},
+    {"latency steps up, callers just leave", latency_steps_unsent, {{&against_none, 99}}},
+    {"latency ramps up, callers just leave", latency_ramps_unsent, {{&against_none, 99}}},
     {"traffic steps up", traffic_steps, {{&against_none, 99}}},
     {"a cold burst", cold_burst, {{&against_none, 99}}},
     {"a batch that fits its deadline", batch, {{&against_none, 99}}},

@@ -5,7 +5,7 @@
 #include "overload_figures.h"
 
 #define MOST_REQUIREMENTS 3
-#define OVERLOAD_CASE_COUNT 43
+#define OVERLOAD_CASE_COUNT 45
 
 /* Gives each case its typical numbers, or others drawn from a range around them. */
 struct dice {

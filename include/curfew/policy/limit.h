@@ -89,6 +89,12 @@ struct limit {
     double rate;     /* answers a second */
     double knee;     /* how much can be in flight before a queue forms */
 
+    /* An earlier slow round, to tell whether latency is still rising. */
+    struct limit_mark {
+        struct instant at;
+        double latency;
+    } mark;
+
     struct limit_onset {
         const char *cause;
         struct instant at;
@@ -114,6 +120,9 @@ double limit_expected_latency(const struct limit *limit, const struct limit_lane
  * lifts a tentative limit, unless the request's budget is so short that it could never have waited.
  */
 bool limit_spares(struct limit *limit, const struct limit_lane *lane, double budget);
+
+/* A caller left while it was held back. Holding is then not free after all, so this lifts a tentative limit. */
+void limit_note_departure(struct limit *limit, struct limit_lane *lane, double waited);
 
 void limit_acquire(struct limit *limit, struct limit_lane *lane, double budget);
 void limit_release(struct limit *limit, struct limit_lane *lane);
