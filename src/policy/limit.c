@@ -167,18 +167,22 @@ static void update_capacity(struct limit *limit, const struct summary *round)
 }
 
 /*
- * A queue that is fed too fast grows for as long as that lasts, while work that has slowed levels off. So this looks
- * at the rise over a whole latency, starting from the second slow round, since the first may be partly quick.
+ * A queue that is fed too fast keeps growing, while work that has slowed levels off. The rise is counted from the
+ * second slow round, since the first may be partly quick. Callers may wait far less than their budget says, so while
+ * there is time in hand only a steep rise that lasts for a whole latency will do.
  */
 static bool is_climbing(struct limit *limit, const struct summary *round, struct instant now)
 {
-    bool has_mark = limit->slow_rounds > 2;
-    double span = seconds_since(limit->mark.at, now);
-    if (has_mark && span < limit->mark.latency)
+    struct limit_mark mark = limit->mark;
+    double span = seconds_since(mark.at, now);
+    double rise = round->latency - round->error - mark.latency;
+    if (limit->slow_rounds == 2 || span >= mark.latency)
+        limit->mark = (struct limit_mark){now, round->latency};
+    if (limit->slow_rounds == 2)
         return false;
-    double rise = round->latency - round->error - limit->mark.latency;
-    limit->mark = (struct limit_mark){now, round->latency};
-    return has_mark && rise > span / 4;
+    if (round->latency > round->spare / 10)
+        return rise > mark.latency / 20;
+    return span >= mark.latency && rise > span / 4;
 }
 
 static void watch(struct limit *limit, const struct summary *round, struct instant now)
@@ -191,12 +195,7 @@ static void watch(struct limit *limit, const struct summary *round, struct insta
     /* With a long deadline, misses come far too late. But holding requests back is then free, so try that. */
     bool slow = round->latency - round->error > 3 * limit->calmest + NOTICEABLE && round->latency < round->spare / 5;
     limit->slow_rounds = slow ? limit->slow_rounds + 1 : 0;
-    if (limit->slow_rounds < 2)
-        return;
-
-    /* Callers may wait far less than the budget says, so a trial that is not yet urgent needs better grounds. */
-    bool is_due = is_climbing(limit, round, now) || round->latency > round->spare / 10;
-    if (!is_due || limit->in_flight < round->company)
+    if (limit->slow_rounds < 2 || !is_climbing(limit, round, now) || limit->in_flight < round->company)
         return;
     begin_episode(limit, "latency kept rising", round->latency, now);
     limit->calmest = round->latency;
