@@ -124,9 +124,9 @@ bool limit_arrive(struct limit *limit, struct limit_lane *lane, struct instant n
 
 double limit_expected_latency(const struct limit *limit, const struct limit_lane *lane)
 {
-    /* A lane may still remember the backlog that the limit has since removed. */
+    /* A lane may still remember a backlog that is gone, and one whose requests are all shed never learns better. */
     if (limit->phase == LIMIT_STEERING)
-        return MIN(lane->latency, lane->base * limit->slowdown + limit->latency);
+        return MIN(lane->latency, lane->base * limit->slowdown + MAX(0, limit->latency - limit->base));
     return lane->latency;
 }
 

@@ -310,6 +310,14 @@ static void only_misses_under_auto_set_a_limit(void **state)
     assert_false(status().limiting);
 }
 
+static void a_quick_route_is_not_expected_to_take_as_long_as_a_slow_one(void **state)
+{
+    (void)state;
+    struct limit limit = {.phase = LIMIT_STEERING, .slowdown = 1, .base = 0.1, .latency = 0.12};
+    struct limit_lane quick = {.base = 0.005, .latency = 0.095};
+    assert_float_equal(limit_expected_latency(&limit, &quick), 0.025, 1e-6);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -328,6 +336,7 @@ int main(void)
         cmocka_unit_test(misses_set_a_limit_that_outlives_a_reload_and_lifts_when_unneeded),
         cmocka_unit_test(a_limit_leaves_an_untroubled_route_alone),
         cmocka_unit_test(only_misses_under_auto_set_a_limit),
+        cmocka_unit_test(a_quick_route_is_not_expected_to_take_as_long_as_a_slow_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
