@@ -5,6 +5,7 @@
  *   intake.c    the states before any attempt
  *   course.c    which attempts are made: retries, hedges and fallbacks
  *   attempt.c   one try at one server
+ *   lesson.c    what that try says about the server
  *   relay.c     the chosen response's way to the client
  *   forward.c   the heads that are passed on
  *   reply.c     the answers that curfew makes itself
