@@ -1,5 +1,6 @@
 #include "machine.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -7,6 +8,10 @@
 #include <unistd.h>
 
 #include "curfew/net/loop.h"
+
+enum {
+    MOST_DESCRIPTORS_PREPARED = 1 << 17, /* a megabyte of the kernel's memory */
+};
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
@@ -83,5 +88,7 @@ size_t machine_raise_descriptor_limit(void)
     getrlimit(RLIMIT_NOFILE, &limit);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     getrlimit(RLIMIT_NOFILE, &limit);
+    /* The kernel doubles its table on demand, and once there are threads each doubling stalls one for milliseconds. */
+    close(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, (int)size_min(limit.rlim_cur, MOST_DESCRIPTORS_PREPARED) - 1));
     return size_min(limit.rlim_cur, INT_MAX);
 }
