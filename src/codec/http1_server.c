@@ -262,7 +262,8 @@ static enum next serve(struct http1_server *server)
         write_heads(server);
         return http1_run_tunnel(connection->transport, server->stream) ? NEXT_CLOSE : NEXT_WAIT;
     }
-    receive(server);
+    if (!server->stream || !client_has_left(server))
+        receive(server);
     if (client_has_left(server))
         return server->ends_at_close ? NEXT_RESET : NEXT_CLOSE;
     if (!server->stream)

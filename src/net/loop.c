@@ -10,7 +10,7 @@
  * libuv's timers count whole milliseconds from a cached clock, which would make a 504 up to two late. A timerfd is
  * exact. Timers this close together share a wake-up.
  */
-#define ALARM_GRAIN_NS (250 * NS_PER_US)
+#define ALARM_GRAIN_NS (500 * NS_PER_US)
 
 struct signal_watch {
     uv_signal_t handle;
