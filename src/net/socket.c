@@ -209,7 +209,7 @@ static int open_socket(const struct address *address)
         return -errno;
     if (address->any.sa_family != AF_UNIX)
         enable(descriptor, IPPROTO_TCP, TCP_NODELAY);
-    /* Nothing is congested within one machine, and where the default is BBR its pacing costs a tenth of our time. */
+    /* Nothing is congested within one machine, and where the default is BBR its pacing slows large bodies. */
     if (is_loopback(address))
         setsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     return descriptor;
