@@ -19,7 +19,6 @@ static struct gate *gate_new(struct concurrency_rules rules)
 
 static void list_server(struct source *source, struct server *server)
 {
-    ASSUME(server);
     server->listings++;
     server->standing.weight = source->config->weight;
     source->servers.items[source->servers.count++] = server;
@@ -28,8 +27,10 @@ static void list_server(struct source *source, struct server *server)
 static void unlist_servers(struct source *source)
 {
     for (size_t i = 0; i < source->servers.count; i++) {
-        source->servers.items[i]->listings--;
-        server_release(source->servers.items[i]);
+        struct server *server = source->servers.items[i];
+        ASSUME(server);
+        server->listings--;
+        server_release(server);
     }
     free(source->servers.items);
 }
