@@ -154,6 +154,9 @@ bool origin_serve(const struct origin_settings *settings, int listener, struct t
     }
     origin.loop = loop_new(&error);
     if (origin.loop) {
+        /* A slot that is freed late would lower the capacity that a proxy is judged against. */
+        if (settings->slots)
+            loop_wake_exactly(origin.loop);
         service_init(&origin.service, loop_scheduler(origin.loop));
         prepare(&origin, listener);
         if (greeting)

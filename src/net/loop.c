@@ -32,7 +32,7 @@ static void run_tasks(uv_prepare_t *handle)
     struct loop *loop = CONTAINER_OF(handle, struct loop, before_poll);
     struct instant next = scheduler_run(&loop->scheduler);
     if (instant_is_set(next))
-        next.ns += ALARM_GRAIN_NS - next.ns % ALARM_GRAIN_NS;
+        next.ns += loop->alarm_grain_ns - next.ns % loop->alarm_grain_ns;
     if (next.ns >= loop->alarm_set_for.ns && !loop->alarm_has_rung)
         return;
     struct itimerspec setting = {.it_value = {next.ns / NS_PER_SECOND, next.ns % NS_PER_SECOND}};
@@ -66,6 +66,7 @@ struct loop *loop_new(int *error)
     loop->scheduler.announce_mail = announce_mail;
     loop->network.connect = socket_connect;
     loop->alarm_set_for = NEVER;
+    loop->alarm_grain_ns = ALARM_GRAIN_NS;
     list_init(&loop->signal_watches);
     uv_async_init(&loop->uv, &loop->mail, on_mail);
     uv_poll_init(&loop->uv, &loop->alarm, loop->alarm_descriptor);
@@ -73,6 +74,11 @@ struct loop *loop_new(int *error)
     uv_prepare_init(&loop->uv, &loop->before_poll);
     uv_prepare_start(&loop->before_poll, run_tasks);
     return loop;
+}
+
+void loop_wake_exactly(struct loop *loop)
+{
+    loop->alarm_grain_ns = 1;
 }
 
 struct scheduler *loop_scheduler(struct loop *loop)

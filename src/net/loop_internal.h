@@ -11,6 +11,7 @@ struct loop {
     uv_poll_t alarm;
     int alarm_descriptor;
     struct instant alarm_set_for;
+    int64_t alarm_grain_ns;
     bool alarm_has_rung;
     struct list signal_watches;
     struct network network;

@@ -118,14 +118,16 @@ static struct duration read_retry_after(const struct exchange *exchange, struct 
 
 static void read_advice(const struct exchange *exchange, const struct head *response, struct retry_facts *facts)
 {
-    facts->vetoed =
+    struct duration wait = {0};
+    facts->vetoed |=
         head_has(response, FIELD_CURFEW_ATTEMPTS) || head_lists(response, FIELD_X_SHOULD_RETRY, TEXT("false"));
     /* In gRPC a pushback that is negative or unreadable means "do not retry". */
     if (head_has(response, FIELD_GRPC_RETRY_PUSHBACK_MS))
-        facts->vetoed |= !duration_parse_decimal(head_value(response, FIELD_GRPC_RETRY_PUSHBACK_MS), milliseconds(1),
-                                                 &facts->pushback);
-    else if (!duration_parse_decimal(head_value(response, FIELD_RETRY_AFTER_MS), milliseconds(1), &facts->pushback))
-        facts->pushback = read_retry_after(exchange, head_value(response, FIELD_RETRY_AFTER));
+        facts->vetoed |=
+            !duration_parse_decimal(head_value(response, FIELD_GRPC_RETRY_PUSHBACK_MS), milliseconds(1), &wait);
+    else if (!duration_parse_decimal(head_value(response, FIELD_RETRY_AFTER_MS), milliseconds(1), &wait))
+        wait = read_retry_after(exchange, head_value(response, FIELD_RETRY_AFTER));
+    facts->pushback = duration_max(facts->pushback, wait);
 }
 
 /* Where no deadline is enforced, a server's "come back tomorrow" must still not hold the caller until then. */
@@ -158,6 +160,9 @@ static struct retry_facts gather_facts(struct exchange *exchange, const struct a
     facts.deadline = retry_horizon(exchange, facts.shortest_attempt);
     if (attempt->response)
         read_advice(exchange, attempt->response, &facts);
+    /* Of an attempt and its hedge, the one that failed first has not been heard yet. */
+    if (course->hedged && course->held && course->held->permit.leg == attempt->permit.leg)
+        read_advice(exchange, course->held->response, &facts);
     return facts;
 }
 

@@ -98,3 +98,16 @@ def test_auto_learns_what_is_slow(serve, proxy_to):
     response = proxy.get("/stall")
     assert response.status == 200
     assert_on_time(response.elapsed, 0.04)
+
+
+def test_a_veto_on_either_attempt_stops_a_retry(serve, proxy_to):
+    vetoed = threading.Event()
+
+    def veto(request):
+        request.respond(503, headers={"x-should-retry": "false"})
+        request.pause(0.1)
+        vetoed.set()
+
+    service = serve(reply(503, when=vetoed), veto, reply())
+    response = proxy_to(service, hedge="200ms", retry={"attempts": 3}).get()
+    assert (response.status, len(service.requests)) == (503, 2)

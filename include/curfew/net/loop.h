@@ -9,6 +9,9 @@ struct loop;
 /* NULL with an errno in *error. */
 struct loop *loop_new(int *error);
 
+/* Gives each alarm a wake-up of its own, where those within half a millisecond would share one. */
+void loop_wake_exactly(struct loop *loop);
+
 struct scheduler *loop_scheduler(struct loop *loop);
 struct network *loop_network(struct loop *loop);
 
