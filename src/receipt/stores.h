@@ -13,11 +13,6 @@ bool store_refuse_format(struct store *store, long long format);
 /* Gives every operation this result, and returns whether that is STORE_DONE. */
 bool store_conclude(struct list *operations, enum store_result result);
 
-static inline struct text operation_id(const struct store_operation *operation)
-{
-    return (struct text){operation->id.string, RECEIPT_ID_LENGTH};
-}
-
 /* A store outlives the configuration that named it. */
 struct store_config store_config_copy(const struct store_config *config);
 void store_config_clear(struct store_config *config);

@@ -1,47 +1,26 @@
 #include "curfew/state/generation.h"
 
-#include <search.h>
 #include <stdlib.h>
 
 #include "curfew/base/memory.h"
 #include "curfew/config/load.h"
-
-/* The previous generation's upstreams or routes, by name. */
-static void index_begin(struct hsearch_data *index, size_t count)
-{
-    *index = (struct hsearch_data){0};
-    if (!hcreate_r(2 * count + 1, index))
-        require_memory(NULL);
-}
-
-static void index_add(struct hsearch_data *index, struct text name, void *item)
-{
-    ENTRY *entry;
-    hsearch_r((ENTRY){(char *)name.data, item}, ENTER, &entry, index);
-}
-
-static void *index_find(struct hsearch_data *index, struct text name)
-{
-    ENTRY *entry;
-    return hsearch_r((ENTRY){(char *)name.data, NULL}, FIND, &entry, index) ? entry->data : NULL;
-}
+#include "curfew/config/name_map.h"
 
 static void build_upstreams(struct generation *generation, const struct generation *previous, size_t threads,
                             struct instant now)
 {
     const struct config *config = generation->config;
     size_t previous_count = previous ? previous->config->upstreams.count : 0;
-    struct hsearch_data index;
-    index_begin(&index, previous_count);
+    struct name_map by_name = {0};
     for (size_t i = 0; i < previous_count; i++)
-        index_add(&index, previous->upstreams[i].config->name, &previous->upstreams[i]);
+        name_map_put(&by_name, NULL, previous->upstreams[i].config->name, &previous->upstreams[i]);
 
     generation->upstreams = allocate_zeroed(config->upstreams.count, sizeof *generation->upstreams);
     for (size_t i = 0; i < config->upstreams.count; i++) {
         const struct upstream_config *upstream = &config->upstreams.items[i];
-        upstream_init(&generation->upstreams[i], upstream, index_find(&index, upstream->name), threads, now);
+        upstream_init(&generation->upstreams[i], upstream, name_map_get(&by_name, NULL, upstream->name), threads, now);
     }
-    hdestroy_r(&index);
+    name_map_clear(&by_name);
 }
 
 static struct lane *find_or_make_lane(const struct route *previous, const struct upstream *upstream)
@@ -74,15 +53,15 @@ static void build_routes(struct generation *generation, const struct generation 
 {
     const struct config *config = generation->config;
     size_t previous_count = previous ? previous->config->routes.count : 0;
-    struct hsearch_data index;
-    index_begin(&index, previous_count);
+    struct name_map by_name = {0};
     for (size_t i = 0; i < previous_count; i++)
-        index_add(&index, previous->routes[i].config->name, &previous->routes[i]);
+        name_map_put(&by_name, NULL, previous->routes[i].config->name, &previous->routes[i]);
 
     generation->routes = allocate_zeroed(config->routes.count, sizeof *generation->routes);
     for (size_t i = 0; i < config->routes.count; i++)
-        build_route(generation, &config->routes.items[i], index_find(&index, config->routes.items[i].name), threads);
-    hdestroy_r(&index);
+        build_route(generation, &config->routes.items[i], name_map_get(&by_name, NULL, config->routes.items[i].name),
+                    threads);
+    name_map_clear(&by_name);
 }
 
 struct generation *generation_new(struct config *config, const struct generation *previous, size_t threads,

@@ -60,8 +60,3 @@ struct receipt_id receipt_id_new(struct text slot, struct wall_time earliest_exp
 
 /* False if the text is not an id. */
 bool receipt_id_parse(struct text id, struct wall_time *earliest_expiry);
-
-static inline struct text receipt_id_slot(struct text id)
-{
-    return text_first(id, RECEIPT_SLOT_LENGTH);
-}
