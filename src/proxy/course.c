@@ -3,6 +3,7 @@
 #include "attempt.h"
 #include "curfew/base/calendar.h"
 #include "curfew/config/apply.h"
+#include "curfew/config/rungs.h"
 #include "curfew/policy/budget.h"
 
 static const struct leg *current_leg(const struct exchange *exchange)
@@ -154,8 +155,7 @@ static struct retry_facts gather_facts(struct exchange *exchange, const struct a
         .repeated_stale = course->repeated_stale,
         .tries = course->tries,
         .refusals = course->refusals,
-
-        .shortest_attempt = duration_add(upstream->config->margin, exchange_route(exchange)->budget.min_budget),
+        .shortest_attempt = route_shortest_attempt(exchange_route(exchange), upstream->config),
     };
     facts.deadline = retry_horizon(exchange, facts.shortest_attempt);
     if (attempt->response)
@@ -264,14 +264,13 @@ static enum exchange_state handle_result(struct exchange *exchange, size_t slot)
     bool goes_on = any_running(course) || plan_retry(exchange, attempt) || plan_fallback(exchange, attempt);
     if (attempt->response && !goes_on)
         return choose(exchange, attempt);
-    bool out_of_time = attempt->failure.reason == REASON_DEADLINE_EXCEEDED;
     struct failure failure = attempt->failure;
     set_aside(exchange, attempt);
     if (goes_on)
         return EXCHANGE_ATTEMPTING;
     if (course->held && attempt_resume(exchange, course->held))
         return choose(exchange, course->held);
-    return exchange_fail(exchange, out_of_time ? failure : course->worst);
+    return exchange_fail(exchange, failure.reason == REASON_DEADLINE_EXCEEDED ? failure : course->worst);
 }
 
 static bool has_whole_response(const struct course *course)

@@ -5,6 +5,7 @@
 #include "curfew/base/memory.h"
 #include "curfew/config/load.h"
 #include "curfew/config/name_map.h"
+#include "curfew/config/rungs.h"
 
 static void build_upstreams(struct generation *generation, const struct generation *previous, size_t threads,
                             struct instant now)
@@ -39,11 +40,11 @@ static void build_route(struct generation *generation, const struct route_config
     struct route *route = &generation->routes[config->index];
     route->config = config;
     route->meter = previous ? meter_retain(previous->meter) : meter_new(threads);
-    route->legs.count = 1 + config->fallback.count;
+    route->legs.count = route_leg_count(config);
     route->legs.items = allocate_zeroed(route->legs.count, sizeof(struct leg));
     for (size_t i = 0; i < route->legs.count; i++) {
         struct leg *leg = &route->legs.items[i];
-        leg->upstream = &generation->upstreams[(i == 0 ? config->upstream : config->fallback.items[i - 1])->index];
+        leg->upstream = &generation->upstreams[route_leg(config, i)->index];
         leg->lane = find_or_make_lane(previous, leg->upstream);
         leg->lane->references++;
     }
