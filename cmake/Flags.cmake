@@ -12,7 +12,7 @@ endif()
 
 # The request path crosses many small files, and link-time optimisation inlines across them.
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
-set(CMAKE_C_FLAGS_RELEASE "-O2 -g -DNDEBUG")
+set(CMAKE_C_FLAGS_RELEASE "-O3 -g -DNDEBUG")
 
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 include(CheckPIESupported)

@@ -7,12 +7,13 @@
 
 static void rehouse(struct buffer *buffer, size_t size)
 {
-    struct text contents = buffer_text(buffer);
-    struct buffer moved = {.end = contents.length, .capacity = memory_usable_size(size)};
-    moved.block = memory_take(moved.capacity);
-    text_copy(moved.block, contents);
-    buffer_clear(buffer);
-    *buffer = moved;
+    size_t capacity = memory_usable_size(size), length = buffer_length(buffer);
+    char *block = memory_take(capacity);
+    if (buffer->block) {
+        text_copy(block, buffer_text(buffer));
+        memory_give(buffer->block, buffer->capacity);
+    }
+    *buffer = (struct buffer){block, 0, length, capacity};
 }
 
 void buffer_grow(struct buffer *buffer, size_t room)
@@ -27,12 +28,6 @@ void buffer_shrink(struct buffer *buffer)
         buffer_clear(buffer);
     else if (memory_usable_size(buffer_length(buffer)) <= buffer->capacity / 3 * 2)
         rehouse(buffer, buffer_length(buffer));
-}
-
-void buffer_append_number(struct buffer *buffer, uint64_t number)
-{
-    struct digits digits;
-    buffer_append(buffer, text_from_number(number, &digits));
 }
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)
@@ -60,8 +55,9 @@ void buffer_consume(struct buffer *buffer, size_t count)
 
 void buffer_clear(struct buffer *buffer)
 {
-    if (buffer->block)
-        memory_give(buffer->block, buffer->capacity);
+    if (!buffer->block)
+        return;
+    memory_give(buffer->block, buffer->capacity);
     *buffer = (struct buffer){0};
 }
 

@@ -15,34 +15,37 @@ static char *write_escape(char *out, unsigned char byte)
 }
 
 /* Whether eight bytes need no escape. A byte that does borrows or carries into its top bit in one of these. */
-static bool is_plain_word(const char *bytes)
+static bool is_plain_word(uint64_t word)
 {
-    uint64_t word;
-    memcpy(&word, bytes, sizeof word);
     uint64_t control = word - EACH_BYTE(' '), delete_or_above = (word + EACH_BYTE(1)) | word;
     uint64_t quote = (word ^ EACH_BYTE('"')) - EACH_BYTE(1), backslash = (word ^ EACH_BYTE('\\')) - EACH_BYTE(1);
     return ((control | delete_or_above | quote | backslash) & EACH_BYTE(0x80)) == 0;
 }
 
+static bool is_plain(struct text text)
+{
+    for (size_t i = 0; i + sizeof(uint64_t) < text.length; i += sizeof(uint64_t))
+        if (!is_plain_word(word_at(text.data + i)))
+            return false;
+    return text.length == 0 || is_plain_word(text_last_word(text));
+}
+
+static char *write_escaped(char *end, struct text text)
+{
+    for (size_t length; text.length; text = text_skip(text, size_max(length, 1))) {
+        unsigned char byte = (unsigned char)text.data[0];
+        length = byte >= 0x80 ? text_utf8_sequence_length(text) : is_plain_word(EACH_BYTE(byte));
+        end = length ? text_copy(end, text_first(text, length)) : write_escape(end, byte);
+    }
+    return end;
+}
+
 void json_append_string(struct buffer *out, struct text text)
 {
-    char *start = buffer_reserve(out, text.length * LONGEST_ESCAPE + 2), *end = start;
+    bool needs_escapes = !is_plain(text);
+    char *end = buffer_reserve(out, text.length * (needs_escapes ? LONGEST_ESCAPE : 1) + 2);
     *end++ = '"';
-    for (size_t i = 0; i < text.length;) {
-        if (i + sizeof(uint64_t) <= text.length && is_plain_word(text.data + i)) {
-            end = mempcpy(end, text.data + i, sizeof(uint64_t));
-            i += sizeof(uint64_t);
-            continue;
-        }
-        unsigned char byte = (unsigned char)text.data[i];
-        if (byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\') {
-            *end++ = text.data[i++];
-            continue;
-        }
-        size_t sequence = byte >= 0x80 ? text_utf8_sequence_length(text_skip(text, i)) : 0;
-        end = sequence ? mempcpy(end, text.data + i, sequence) : write_escape(end, byte);
-        i += size_max(sequence, 1);
-    }
+    end = needs_escapes ? write_escaped(end, text) : text_copy(end, text);
     *end++ = '"';
-    buffer_commit(out, (size_t)(end - start));
+    buffer_commit_to(out, end);
 }

@@ -71,7 +71,7 @@ static struct free_list *free_list_for(size_t size)
     return &free_lists[STEPPED_CLASSES + bits_to_hold(size) - STEPPED_BITS];
 }
 
-void *memory_take(size_t size)
+INLINE_ACROSS_FILES void *memory_take(size_t size)
 {
     struct free_list *list = free_list_for(size);
     blocks_in_use++;
@@ -85,12 +85,13 @@ void *memory_take(size_t size)
     return block;
 }
 
-void *memory_take_zeroed(size_t size)
+/* Given a constant size, the compiler would use a string instruction that takes longer to start than a call. */
+__attribute__((noipa)) void *memory_take_zeroed(size_t size)
 {
     return memset(memory_take(size), 0, size);
 }
 
-void memory_give(void *block, size_t size)
+INLINE_ACROSS_FILES void memory_give(void *block, size_t size)
 {
     struct free_list *list = free_list_for(size);
     blocks_in_use--;

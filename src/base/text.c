@@ -11,30 +11,26 @@ int ascii_hex_value(char byte)
 }
 
 /* Eight bytes in lower case. Each sum carries into a byte's top bit exactly when that byte passes the bound. */
-static uint64_t lower_word(const char *bytes)
+static uint64_t lower_word(uint64_t word)
 {
-    uint64_t word;
-    memcpy(&word, bytes, sizeof word);
     uint64_t low_bits = word & EACH_BYTE(0x7f);
     uint64_t is_upper = (low_bits + EACH_BYTE(0x80 - 'A')) & ~(low_bits + EACH_BYTE(0x7f - 'Z')) & ~word;
     return word | (is_upper & EACH_BYTE(0x80)) >> 2;
 }
 
+static bool words_equal_nocase(uint64_t a, uint64_t b)
+{
+    return a == b || lower_word(a) == lower_word(b);
+}
+
 bool text_equal_nocase(struct text a, struct text b)
 {
-    const size_t word = sizeof(uint64_t);
     if (a.length != b.length)
         return false;
-    if (a.length < word) {
-        for (size_t i = 0; i < a.length; i++)
-            if (a.data[i] != b.data[i] && ascii_lower(a.data[i]) != ascii_lower(b.data[i]))
-                return false;
-        return true;
-    }
-    for (size_t i = 0; i + word < a.length; i += word)
-        if (lower_word(a.data + i) != lower_word(b.data + i))
+    for (size_t i = 0; i + sizeof(uint64_t) < a.length; i += sizeof(uint64_t))
+        if (!words_equal_nocase(word_at(a.data + i), word_at(b.data + i)))
             return false;
-    return lower_word(a.data + a.length - word) == lower_word(b.data + a.length - word);
+    return a.length == 0 || words_equal_nocase(text_last_word(a), text_last_word(b));
 }
 
 bool text_starts_with_nocase(struct text text, struct text prefix)
@@ -78,10 +74,16 @@ struct text text_cut_digits(struct text *rest)
     return digits;
 }
 
-bool text_is_made_of(struct text text, const char *others)
+/* Given a literal, the first loop leaves two constants. */
+INLINE_ACROSS_FILES bool text_is_made_of(struct text text, const char *others)
 {
+    const uint64_t digits = UINT64_C(0x3ff) << '0', letters = UINT64_C(0x3ffffff) << 'A' % 64;
+    uint64_t allowed[4] = {digits, letters | letters << ('a' - 'A')};
+#pragma GCC unroll 32
+    for (size_t i = 0; i < strlen(others); i++)
+        allowed[(uint8_t)others[i] / 64] |= UINT64_C(1) << (uint8_t)others[i] % 64;
     for (size_t i = 0; i < text.length; i++)
-        if (!ascii_is_alphanumeric(text.data[i]) && (text.data[i] == '\0' || !strchr(others, text.data[i])))
+        if (!(allowed[(uint8_t)text.data[i] / 64] >> (uint8_t)text.data[i] % 64 & 1))
             return false;
     return true;
 }
@@ -105,10 +107,10 @@ size_t text_utf8_sequence_length(struct text text)
 
 bool text_is_ascii(struct text text)
 {
-    unsigned char all = 0;
-    for (size_t i = 0; i < text.length; i++)
-        all |= (unsigned char)text.data[i];
-    return all < 0x80;
+    uint64_t all = text.length ? text_last_word(text) : 0;
+    for (size_t i = 0; i + sizeof all < text.length; i += sizeof all)
+        all |= word_at(text.data + i);
+    return (all & EACH_BYTE(0x80)) == 0;
 }
 
 bool text_is_utf8(struct text text)
@@ -132,14 +134,20 @@ bool text_to_number(struct text text, uint64_t *number)
     return text.length > 0;
 }
 
+char *text_write_number(char *to, uint64_t number)
+{
+    char *end = to + 1;
+    for (uint64_t rest = number; rest >= 10; rest /= 10)
+        end++;
+    for (char *digit = end - 1; digit > to; digit--, number /= 10)
+        *digit = (char)('0' + number % 10);
+    *to = (char)('0' + number);
+    return end;
+}
+
 struct text text_from_number(uint64_t number, struct digits *storage)
 {
-    size_t start = sizeof storage->bytes;
-    do {
-        storage->bytes[--start] = (char)('0' + number % 10);
-        number /= 10;
-    } while (number);
-    return (struct text){storage->bytes + start, sizeof storage->bytes - start};
+    return (struct text){storage->bytes, (size_t)(text_write_number(storage->bytes, number) - storage->bytes)};
 }
 
 /* Spreads the eight nibbles over eight bytes, and then makes digits of them all at once. */

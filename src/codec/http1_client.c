@@ -19,7 +19,7 @@ struct http1_client {
     struct stream *stream;
     enum http1_framing framing;
     size_t bytes_written;
-    bool offers_websocket, upgraded;
+    bool has_sent, offers_websocket, upgraded;
 };
 
 enum next {
@@ -41,6 +41,7 @@ static struct stream *open_stream(struct link *link)
     client->stream->last_sent = last_sent;
     client->framing = FRAMING_UNDECIDED;
     client->bytes_written = 0;
+    client->has_sent = false;
     client->reader = (struct http1_reader){0};
     return client->stream;
 }
@@ -62,7 +63,8 @@ static void write_head(struct http1_client *client)
     client->framing = choose_framing(head, &client->stream->outgoing);
     client->offers_websocket = head->websocket;
     client->reader.answers_head_method = head_is_method(head, TEXT("HEAD"));
-    http1_write_request_head(&client->link.transport->output, head, client->framing);
+    http1_write_request_head(&client->link.transport->output, head, client->framing,
+                             buffer_length(&client->stream->outgoing.data));
     head_free(head);
 }
 
@@ -75,9 +77,10 @@ static void send_request(struct http1_client *client)
         write_head(client);
         client->framing = http1_write_body(&transport->output, stream, client->framing);
         client->bytes_written += buffer_length(&transport->output);
-        progressed |= transport_flush(transport);
+        progressed |= transport_post(transport);
     }
-    stream->sent |= progressed || !transport_is_flushed(transport);
+    client->has_sent |= progressed;
+    stream->sent = client->has_sent || !transport_is_flushed(transport);
     if (progressed)
         stream->last_moved = task_now(&client->link.task);
     stream->backlogged = !transport_is_flushed(transport);
@@ -165,12 +168,11 @@ static enum next carry(struct http1_client *client)
         return client->framing == FRAMING_UNDECIDED ? NEXT_IDLE : NEXT_CLOSE;
     if (client->upgraded)
         return NEXT_WAIT;
-    task_wake_at(&client->link.task, NEVER);
     /* A server that has closed already would never see the request, and this way it stays safe to repeat. */
     if (client->framing == FRAMING_UNDECIDED && client->link.transport->peer_closed)
         return meet_end_of_input(client);
     send_request(client);
-    return receive_response(client);
+    return transport_is_posted(client->link.transport) ? NEXT_WAIT : receive_response(client);
 }
 
 static enum next stay_idle(struct http1_client *client)
@@ -182,7 +184,7 @@ static enum next stay_idle(struct http1_client *client)
         instant_reached(deadline, task_now(&link->task)))
         return NEXT_CLOSE;
     link_set_available(link, true);
-    task_wake_at(&link->task, deadline);
+    task_wake_by(&link->task, deadline);
     return NEXT_WAIT;
 }
 

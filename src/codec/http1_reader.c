@@ -8,8 +8,6 @@
 enum {
     START_LINE_OVERHEAD = sizeof "  HTTP/1.1\r\n\r\n" - 1,
     FIELD_OVERHEAD = sizeof ": \r\n" - 1,
-    /* A shorter body is copied, so that it does not pin a whole input block. */
-    SHORTEST_HANDED_OVER = 16 << 10,
     LARGEST_GUESSED_HEAD = 900,
     REQUEST_HEAD_SLACK = 72, /* for its records and a request id */
     SKIP_BODY = 1,           /* to llhttp, from on_headers_complete */
@@ -33,6 +31,7 @@ struct http1_parse {
     struct head_limits limits;
     struct text input;
     const char *shown; /* to llhttp: the input, or a masked copy of it */
+    size_t block_size; /* of the input */
     size_t body_tail;  /* how many bytes at the end of the input are body, to be handed over with their block */
 };
 
@@ -99,10 +98,14 @@ static int on_value(llhttp_t *parser, const char *bytes, size_t length)
 static int close_part(llhttp_t *parser, enum head_part part)
 {
     struct http1_parse *parse = parse_of(parser);
-    spill_pieces(parse);
-    if (parse->record_open)
+    if (parse->record_open) {
+        spill_pieces(parse);
         head_close_part(parse->head, part);
+    } else {
+        head_set_part(head_of(parse), part, parse->value);
+    }
     parse->record_open = false;
+    parse->value.length = 0;
     return 0;
 }
 
@@ -191,9 +194,10 @@ static const char *check_request(struct head *head)
     size_t hosts = count_fields(head, FIELD_HOST);
     if (hosts > 1 || (hosts == 0 && head->version == HTTP_1_1))
         return "it needs exactly one Host field";
-    if (!authority_is_valid(head_value(head, FIELD_HOST)))
+    struct text host = head_value(head, FIELD_HOST);
+    if (!authority_is_valid(host))
         return "its Host field is malformed";
-    head_point_part(head, HEAD_AUTHORITY, head_value(head, FIELD_HOST));
+    head_point_part(head, HEAD_AUTHORITY, host);
     take_absolute_target(head);
 
     head->accepts_trailers = head_lists(head, FIELD_TE, TEXT("trailers"));
@@ -246,7 +250,8 @@ static int on_body(llhttp_t *parser, const char *bytes, size_t length)
     struct buffer *body = &parse->stream->incoming.data;
     parse->barren = 0;
     size_t input_left = (size_t)(parse->input.data + parse->input.length - bytes);
-    if (buffer_is_empty(body) && length == input_left && length >= SHORTEST_HANDED_OVER) {
+    /* A body that would leave most of the block unused is copied, so that it does not pin it. */
+    if (buffer_is_empty(body) && length == input_left && length >= parse->block_size / 4) {
         parse->body_tail = length;
     } else if (length) {
         buffer_reserve(body, parser->flags & F_CHUNKED ? input_left : length);
@@ -309,6 +314,7 @@ static llhttp_errno_t execute(struct http1_parse *parse, struct buffer *input)
         return error;
     struct text text = parse->input = buffer_text(input);
     parse->shown = text.data;
+    parse->block_size = input->capacity;
     parse->body_tail = 0;
     error = llhttp_execute(&parse->parser, text.data, text.length);
     if (error == HPE_OK)
@@ -324,8 +330,10 @@ static llhttp_errno_t execute(struct http1_parse *parse, struct buffer *input)
 static struct http1_parse *resume(struct http1_reader *reader, struct stream *stream, struct head_limits limits)
 {
     if (!reader->parse) {
-        reader->parse = memory_take(sizeof *reader->parse);
-        *reader->parse = (struct http1_parse){.reader = reader, .stream = stream, .limits = limits};
+        reader->parse = MEMORY_NEW(struct http1_parse);
+        reader->parse->reader = reader;
+        reader->parse->stream = stream;
+        reader->parse->limits = limits;
         start_message(reader->parse);
     }
     return reader->parse;

@@ -120,7 +120,7 @@ static void receive(struct http1_server *server)
     if (has_room(server))
         use_input(server);
     if (has_room(server) && buffer_is_empty(&transport->input) && transport_fill(transport)) {
-        server->input_arrived = scheduler_read_clock(server->connection.task.scheduler);
+        server->input_arrived = task_now(&server->connection.task);
         use_input(server);
     }
 }
@@ -185,7 +185,7 @@ static void send_response(struct http1_server *server)
         write_heads(server);
         server->framing = http1_write_body(&transport->output, server->stream, server->framing);
         transport->closes_after_output = server->framing == FRAMING_FINISHED && server->will_close;
-        progressed |= transport_flush(transport);
+        progressed |= transport_post(transport);
     }
     if (progressed)
         server->stream->last_moved = connection->last_active = task_now(&connection->task);
@@ -195,8 +195,8 @@ static enum next finish_response(struct http1_server *server)
 {
     struct transport *transport = server->connection.transport;
     bool expects_no_more = !server->reader.keep_alive || server->connection.peer.surplus;
-    bool client_said_all =
-        server->stream->incoming.ended && expects_no_more && !transport->readable && buffer_is_empty(&transport->input);
+    bool client_said_all = server->stream->incoming.ended && expects_no_more && !transport_can_fill(transport) &&
+                           buffer_is_empty(&transport->input);
     stream_release(server->stream);
     server->stream = NULL;
     if (server->ends_at_close)
@@ -210,7 +210,7 @@ static enum next wait_until(struct http1_server *server, struct instant deadline
 {
     if (instant_reached(deadline, task_now(&server->connection.task)))
         return afterwards;
-    task_wake_at(&server->connection.task, deadline);
+    task_wake_by(&server->connection.task, deadline);
     return NEXT_WAIT;
 }
 
@@ -239,6 +239,8 @@ static enum next respond(struct http1_server *server)
 {
     struct transport *transport = server->connection.transport;
     send_response(server);
+    if (transport_is_posted(transport))
+        return NEXT_WAIT;
     if (transport->output_failed)
         return NEXT_CLOSE;
     bool is_flushed = transport_is_flushed(transport);
@@ -248,7 +250,7 @@ static enum next respond(struct http1_server *server)
         return wait_until(server, connection_stall_deadline(&server->connection), NEXT_RESET);
     if (server->framing == FRAMING_FINISHED)
         return finish_response(server);
-    return wait_until(server, NEVER, NEXT_WAIT);
+    return NEXT_WAIT;
 }
 
 static enum next serve(struct http1_server *server)

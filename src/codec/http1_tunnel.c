@@ -27,7 +27,7 @@ static void send_on(struct transport *transport, struct stream *stream)
     bool progressed = transport_flush(transport);
     if (transport_is_flushed(transport) && !buffer_is_empty(&flow->data)) {
         buffer_move(&transport->output, &flow->data, buffer_length(&flow->data));
-        progressed |= transport_flush(transport);
+        progressed |= transport_post(transport);
         stream_wake_user(stream);
     }
     if (progressed)

@@ -2,39 +2,40 @@
 
 enum {
     /* With the fields, which take less room on the wire than in a head, this holds any head. */
-    HEAD_OVERHEAD = 160,
+    HEAD_OVERHEAD = 256,
 };
 
-ALWAYS_INLINE void write_field(struct buffer *out, struct text name, struct text value)
+/* These write into room that has been reserved, and return the end. */
+
+ALWAYS_INLINE char *write_field(char *end, struct text name, struct text value)
 {
-    size_t size = name.length + value.length + strlen(": \r\n");
-    char *end = text_copy(text_copy(buffer_reserve(out, size), name), TEXT(": "));
-    text_copy(text_copy(end, value), TEXT("\r\n"));
-    buffer_commit(out, size);
+    return text_copy(text_copy(text_copy(text_copy(end, name), TEXT(": ")), value), TEXT("\r\n"));
 }
 
-static void write_fields(struct buffer *out, const struct head *head)
+static char *write_fields(char *end, const struct head *head)
 {
-    HEAD_FOR_EACH (each, head)
+    /* A copy, since the compiler must assume that every byte written may change the original. */
+    const struct head view = {.records = head->records};
+    HEAD_FOR_EACH (each, &view)
         if (!each.field.hop_by_hop)
-            write_field(out, each.field.name.text, each.field.value);
+            end = write_field(end, each.field.name.text, each.field.value);
+    return end;
 }
 
-static void write_length(struct buffer *out, int64_t length)
+static char *write_length(char *end, int64_t length)
 {
-    struct digits digits;
-    write_field(out, TEXT("Content-Length"), text_from_number((uint64_t)length, &digits));
+    return text_copy(text_write_number(text_copy(end, TEXT("Content-Length: ")), (uint64_t)length), TEXT("\r\n"));
 }
 
-static void finish_head(struct buffer *out, const struct head *head, enum http1_framing framing, struct text connection)
+static char *finish_head(char *end, const struct head *head, enum http1_framing framing, struct text connection)
 {
     if (framing == FRAMING_CHUNKED)
-        buffer_append(out, TEXT("Transfer-Encoding: chunked\r\n"));
+        end = text_copy(end, TEXT("Transfer-Encoding: chunked\r\n"));
     if (head->websocket)
-        buffer_append(out, TEXT("Upgrade: websocket\r\nConnection: Upgrade\r\n"));
+        end = text_copy(end, TEXT("Upgrade: websocket\r\nConnection: Upgrade\r\n"));
     else if (connection.length)
-        write_field(out, TEXT("Connection"), connection);
-    buffer_append(out, TEXT("\r\n"));
+        end = write_field(end, TEXT("Connection"), connection);
+    return text_copy(end, TEXT("\r\n"));
 }
 
 static bool method_expects_body(const struct head *head)
@@ -43,41 +44,38 @@ static bool method_expects_body(const struct head *head)
            head_is_method(head, TEXT("PATCH"));
 }
 
-void http1_write_request_head(struct buffer *out, const struct head *head, enum http1_framing framing)
+void http1_write_request_head(struct buffer *out, const struct head *head, enum http1_framing framing,
+                              size_t body_at_hand)
 {
-    buffer_reserve(out, buffer_length(&head->records) + HEAD_OVERHEAD);
-    buffer_append(out, head_part(head, HEAD_METHOD));
-    buffer_append_byte(out, ' ');
-    buffer_append(out, head_part(head, HEAD_TARGET));
-    buffer_append(out, TEXT(" HTTP/1.1\r\n"));
-    write_field(out, TEXT("Host"), head_part(head, HEAD_AUTHORITY));
-    write_fields(out, head);
+    /* A part may lie within another record, so the authority is counted by itself. */
+    struct text authority = head_part(head, HEAD_AUTHORITY);
+    char *end = buffer_reserve(out, buffer_length(&head->records) + authority.length + HEAD_OVERHEAD + body_at_hand);
+    end = text_copy(text_copy(end, head_part(head, HEAD_METHOD)), TEXT(" "));
+    end = text_copy(text_copy(end, head_part(head, HEAD_TARGET)), TEXT(" HTTP/1.1\r\n"));
+    end = write_fields(write_field(end, TEXT("Host"), authority), head);
     if (framing == FRAMING_LENGTH)
-        write_length(out, head->content_length);
+        end = write_length(end, head->content_length);
     else if (framing == FRAMING_NO_BODY && method_expects_body(head))
-        write_length(out, 0);
+        end = write_length(end, 0);
 
     bool asks_for_trailers = head->accepts_trailers && !head->websocket;
     if (asks_for_trailers)
-        buffer_append(out, TEXT("TE: trailers\r\n"));
-    finish_head(out, head, framing, asks_for_trailers ? TEXT("TE") : TEXT(""));
+        end = text_copy(end, TEXT("TE: trailers\r\n"));
+    buffer_commit_to(out, finish_head(end, head, framing, asks_for_trailers ? TEXT("TE") : TEXT("")));
 }
 
 void http1_write_response_head(struct buffer *out, const struct head *head, enum http1_framing framing,
                                struct text connection, size_t body_at_hand)
 {
     struct text phrase = head_part(head, HEAD_PHRASE);
-    buffer_reserve(out, buffer_length(&head->records) + HEAD_OVERHEAD + body_at_hand);
-    buffer_append(out, TEXT("HTTP/1.1 "));
-    buffer_append_number(out, head->status);
-    buffer_append_byte(out, ' ');
-    buffer_append(out, phrase.length ? phrase : status_phrase(head->status));
-    buffer_append(out, TEXT("\r\n"));
-    write_fields(out, head);
+    char *end = buffer_reserve(out, buffer_length(&head->records) + HEAD_OVERHEAD + body_at_hand);
+    end = text_copy(text_write_number(text_copy(end, TEXT("HTTP/1.1 ")), head->status), TEXT(" "));
+    end = text_copy(text_copy(end, phrase.length ? phrase : status_phrase(head->status)), TEXT("\r\n"));
+    end = write_fields(end, head);
     bool may_have_length = head->status >= 200 && head->status != 204 && framing != FRAMING_CHUNKED;
     if (may_have_length && head->content_length != LENGTH_UNKNOWN)
-        write_length(out, head->content_length);
-    finish_head(out, head, framing, connection);
+        end = write_length(end, head->content_length);
+    buffer_commit_to(out, finish_head(end, head, framing, connection));
 }
 
 static void write_chunk(struct buffer *out, struct buffer *data)
@@ -97,7 +95,7 @@ static void write_last_chunk(struct buffer *out, const struct head *trailers)
 {
     buffer_append(out, TEXT("0\r\n"));
     if (trailers)
-        write_fields(out, trailers);
+        buffer_commit_to(out, write_fields(buffer_reserve(out, buffer_length(&trailers->records) + 1), trailers));
     buffer_append(out, TEXT("\r\n"));
 }
 

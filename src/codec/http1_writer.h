@@ -13,7 +13,8 @@ enum http1_framing {
 };
 
 /* `connection` is the value of that field, or empty for none. Room is made for the body that will follow. */
-void http1_write_request_head(struct buffer *out, const struct head *head, enum http1_framing framing);
+void http1_write_request_head(struct buffer *out, const struct head *head, enum http1_framing framing,
+                              size_t body_at_hand);
 void http1_write_response_head(struct buffer *out, const struct head *head, enum http1_framing framing,
                                struct text connection, size_t body_at_hand);
 

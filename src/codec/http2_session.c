@@ -239,7 +239,7 @@ void http2_session_receive(struct http2_session *session)
     struct text input = buffer_text(&transport->input);
     if (input.length == 0)
         return;
-    session->last_heard = scheduler_read_clock(transport->owner->scheduler);
+    session->last_heard = task_now(transport->owner);
     if (nghttp2_session_mem_recv(session->library, (const uint8_t *)input.data, input.length) < 0)
         session->failed = true;
     buffer_clear(&transport->input);
@@ -273,7 +273,7 @@ bool http2_session_send(struct http2_session *session)
         progressed |= transport_flush(transport);
     }
     /* Reading may have been put off for the sake of what has just gone out. */
-    if (progressed && transport->readable)
+    if (progressed && transport_can_fill(transport))
         task_wake(transport->owner);
     return progressed;
 }

@@ -134,9 +134,7 @@ static bool read_connect(struct text text, struct duration *left)
 
 static size_t write_number(int64_t number, const char *suffix, struct deadline_string *out)
 {
-    struct digits digits;
-    struct text text = text_from_number((uint64_t)number, &digits);
-    return (size_t)(stpcpy(mempcpy(out->string, text.data, text.length), suffix) - out->string);
+    return (size_t)(stpcpy(text_write_number(out->string, (uint64_t)number), suffix) - out->string);
 }
 
 static size_t write_ms(struct duration value, struct deadline_string *out)

@@ -28,11 +28,19 @@ void head_free(struct head *head)
     MEMORY_DELETE(head);
 }
 
+/* Returns where its name and value go. */
+ALWAYS_INLINE char *append_record(struct head *head, struct head_record record)
+{
+    size_t size = sizeof record + record.name_length + record.value_length;
+    char *start = buffer_reserve(&head->records, size);
+    head->open_record = (uint32_t)head->records.end;
+    buffer_commit(&head->records, size);
+    return mempcpy(start, &record, sizeof record);
+}
+
 void head_open_record(struct head *head)
 {
-    head->open_record = (uint32_t)head->records.end;
-    memset(buffer_reserve(&head->records, sizeof(struct head_record)), 0, sizeof(struct head_record));
-    buffer_commit(&head->records, sizeof(struct head_record));
+    append_record(head, (struct head_record){0});
 }
 
 void head_extend_name(struct head *head, struct text piece)
@@ -41,7 +49,7 @@ void head_extend_name(struct head *head, struct text piece)
     head_record_at(&head->records, head->open_record)->name_length += piece.length;
 }
 
-void head_extend_value(struct head *head, struct text piece)
+INLINE_ACROSS_FILES void head_extend_value(struct head *head, struct text piece)
 {
     buffer_append(&head->records, piece);
     head_record_at(&head->records, head->open_record)->value_length += piece.length;
@@ -76,25 +84,22 @@ void head_point_part(struct head *head, enum head_part part, struct text text)
 
 void head_set_part(struct head *head, enum head_part part, struct text text)
 {
-    head_open_record(head);
-    head_extend_value(head, text);
-    head_close_part(head, part);
+    char *value = append_record(head, (struct head_record){.value_length = text.length});
+    head_point_part(head, part, (struct text){value, text.length});
+    text_copy(value, text);
 }
 
 void head_add_named(struct head *head, struct field_name name, struct text value)
 {
-    size_t size = sizeof(struct head_record) + name.text.length + value.length;
-    struct head_record *record = (struct head_record *)buffer_reserve(&head->records, size);
-    *record = (struct head_record){
+    const struct head_record record = {
         .value_length = value.length,
         .name_length = name.text.length,
         .id = name.id,
         .visible = true,
         .hop_by_hop = field_has_trait(name.id, FIELD_IS_HOP_BY_HOP),
     };
-    text_copy(text_copy((char *)(record + 1), name.text), value);
-    buffer_commit(&head->records, size);
     head->present |= UINT64_C(1) << name.id;
+    text_copy(text_copy(append_record(head, record), name.text), value);
 }
 
 void head_add(struct head *head, enum field_id id, struct text value)
@@ -134,13 +139,18 @@ struct text head_value(const struct head *head, enum field_id id)
     return TEXT("");
 }
 
-bool head_lists(const struct head *head, enum field_id id, struct text token)
+static bool lists(const struct head *head, enum field_id id, struct text token)
 {
     HEAD_FOR_EACH_OF (each, head, field_name(id))
         for (struct text rest = each.field.value; rest.length;)
             if (text_equal_nocase(text_trim(text_cut(&rest, ',')), token))
                 return true;
     return false;
+}
+
+bool head_lists(const struct head *head, enum field_id id, struct text token)
+{
+    return head_has(head, id) && lists(head, id, token);
 }
 
 bool head_mark_hop_by_hop(struct head *head)

@@ -22,6 +22,8 @@ enum rpc_protocol rpc_protocol_of_body(const struct head *head)
         {TEXT_INIT("application/connect"), RPC_CONNECT_STREAM},
     };
     struct text value = head_value(head, FIELD_CONTENT_TYPE);
+    if (value.length == 0)
+        return RPC_NONE;
     struct text type = text_trim(text_first(value, size_min(text_find(value, '+'), text_find(value, ';'))));
     for (size_t i = 0; i < COUNT_OF(types); i++)
         if (text_equal_nocase(type, types[i].type))

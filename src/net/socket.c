@@ -77,6 +77,7 @@ static void on_poll(uv_poll_t *poll, int status, int events)
     transport->readable |= (events & READING) != 0;
     transport->writable |= (events & UV_WRITABLE) != 0;
     transport->peer_closed |= (events & UV_DISCONNECT) != 0;
+    transport_read_early(transport);
     task_wake(transport->owner);
 }
 

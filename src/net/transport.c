@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "curfew/base/memory.h"
 #include "tls_internal.h"
 
 /*
@@ -11,6 +12,13 @@
 enum {
     FIRST_READ_SIZE = 56 << 10,
     MOST_READ_DOUBLINGS = 2,
+    /* A longer message is better sent while it is still in the cache. */
+    LONGEST_POSTED = 8 << 10,
+};
+
+struct posting {
+    struct task task;
+    struct transport *transport;
 };
 
 enum progress transport_establish(struct transport *transport, int *error)
@@ -21,10 +29,8 @@ enum progress transport_establish(struct transport *transport, int *error)
     return *error ? PROGRESS_FAILED : PROGRESS_DONE;
 }
 
-bool transport_receive(struct transport *transport, struct buffer *into)
+static bool read_once(struct transport *transport, struct buffer *into)
 {
-    if (!transport->readable || transport->input_state != INPUT_OPEN)
-        return false;
     transport->readable = false;
     size_t size = (size_t)FIRST_READ_SIZE << transport->read_doublings;
     ssize_t count = transport->ops->receive(transport, buffer_reserve(into, size), size);
@@ -44,6 +50,51 @@ bool transport_receive(struct transport *transport, struct buffer *into)
         transport->broken |= was_reset;
     }
     return false;
+}
+
+static void drop_read_early(struct transport *transport)
+{
+    buffer_clear(transport->read_early);
+    MEMORY_DELETE(transport->read_early);
+    transport->read_early = NULL;
+}
+
+void transport_read_early(struct transport *transport)
+{
+    if (!transport->is_hungry || !transport->readable || transport->peer_closed)
+        return;
+    transport->is_hungry = false;
+    transport->read_early = memory_take(sizeof *transport->read_early);
+    *transport->read_early = (struct buffer){0};
+    /* The large block goes back at once, so that all of a turn's reads land in the same warm memory. */
+    if (read_once(transport, transport->read_early))
+        buffer_shrink(transport->read_early);
+    else
+        drop_read_early(transport);
+}
+
+static void take_read_early(struct transport *transport, struct buffer *into)
+{
+    buffer_move(into, transport->read_early, buffer_length(transport->read_early));
+    drop_read_early(transport);
+    /* What has come since then may be announced only once. */
+    if (transport->readable)
+        task_wake(transport->owner);
+}
+
+bool transport_receive(struct transport *transport, struct buffer *into)
+{
+    transport->is_hungry = !transport_can_fill(transport);
+    if (transport->is_hungry || transport->input_state != INPUT_OPEN)
+        return false;
+    if (transport->read_early) {
+        take_read_early(transport, into);
+        return true;
+    }
+    bool has_read = read_once(transport, into);
+    /* Owners take the scheduler's time as when their input came, and a budget must not start before that. */
+    scheduler_read_clock(transport->owner->scheduler);
+    return has_read;
 }
 
 bool transport_fill(struct transport *transport)
@@ -84,18 +135,58 @@ bool transport_send(struct transport *transport, struct buffer *from)
     return count > 0;
 }
 
-bool transport_flush(struct transport *transport)
+static struct buffer *wire_output(struct transport *transport)
+{
+    return transport->tls ? &transport->tls->cipher_out : &transport->output;
+}
+
+static void encrypt_output(struct transport *transport)
 {
     struct tls *tls = transport->tls;
-    if (!tls)
-        return transport_send(transport, &transport->output);
-
-    bool progressed = transport_send(transport, &tls->cipher_out);
-    if (!buffer_is_empty(&tls->cipher_out) || buffer_is_empty(&transport->output))
-        return progressed;
-    if (!tls_encrypt(tls, &transport->output))
+    if (tls && buffer_is_empty(&tls->cipher_out) && !buffer_is_empty(&transport->output) &&
+        !tls_encrypt(tls, &transport->output))
         fail_output(transport, &transport->output);
-    return transport_send(transport, &tls->cipher_out) || progressed;
+}
+
+bool transport_flush(struct transport *transport)
+{
+    bool progressed = transport->has_posted;
+    transport->has_posted = false;
+    if (transport_is_flushed(transport))
+        return progressed;
+    if (transport->tls) {
+        progressed |= transport_send(transport, &transport->tls->cipher_out);
+        encrypt_output(transport);
+    }
+    return transport_send(transport, wire_output(transport)) || progressed;
+}
+
+static void drop_posting(struct transport *transport)
+{
+    task_retire(&transport->posting->task);
+    MEMORY_DELETE(transport->posting);
+    transport->posting = NULL;
+}
+
+static void send_posted(struct task *task)
+{
+    struct transport *transport = CONTAINER_OF(task, struct posting, task)->transport;
+    transport->has_posted |= transport_send(transport, wire_output(transport));
+    drop_posting(transport);
+    task_wake(transport->owner);
+}
+
+bool transport_post(struct transport *transport)
+{
+    size_t length = buffer_length(&transport->output);
+    if (length == 0 || length > LONGEST_POSTED || transport->posting)
+        return transport_flush(transport);
+    encrypt_output(transport);
+    transport->posting = memory_take(sizeof *transport->posting);
+    transport->posting->transport = transport;
+    task_init(&transport->posting->task, transport->owner->scheduler, send_posted);
+    task_wake(&transport->posting->task);
+    return false;
 }
 
 bool transport_is_flushed(const struct transport *transport)
@@ -143,6 +234,10 @@ static void release(struct transport *transport)
 {
     if (transport->tls)
         tls_free(transport->tls);
+    if (transport->read_early)
+        drop_read_early(transport);
+    if (transport->posting)
+        drop_posting(transport);
     buffer_clear(&transport->input);
     buffer_clear(&transport->output);
     transport->ops->close(transport);

@@ -49,8 +49,7 @@ static bool is_copied(const struct draft *draft, const struct field *field)
 /* Opens a field that holds the request's own values of that name, if they are kept, for one more to be added. */
 static void open_list(struct draft *draft, enum field_id id, bool keeps_values)
 {
-    head_open_record(draft->head);
-    head_extend_name(draft->head, field_name(id).text);
+    head_add(draft->head, id, TEXT(""));
     HEAD_FOR_EACH_OF (each, draft->request, field_name(id)) {
         if (keeps_values && !each.field.hop_by_hop && each.field.value.length) {
             head_extend_value(draft->head, each.field.value);
@@ -68,11 +67,9 @@ static void add_provenance(struct draft *draft)
     open_list(draft, FIELD_VIA, true);
     head_extend_value(head, versions[draft->request->version]);
     head_extend_value(head, exchange_config(draft->exchange)->name);
-    head_close_field(head);
 
     open_list(draft, FIELD_X_FORWARDED_FOR, draft->peer_is_trusted);
     head_extend_value(head, peer_label(peer, &(struct ip_string){0}));
-    head_close_field(head);
     if (!head_has(head, FIELD_X_FORWARDED_PROTO))
         head_add(head, FIELD_X_FORWARDED_PROTO, peer->secure ? TEXT("https") : TEXT("http"));
     struct text authority = head_part(draft->request, HEAD_AUTHORITY);
@@ -125,12 +122,12 @@ static void apply_settings(struct draft *draft)
 static void set_target(struct draft *draft)
 {
     struct text target = head_part(draft->request, HEAD_TARGET);
-    head_open_record(draft->head);
-    if (exchange_route(draft->exchange)->strip_prefix && draft->exchange->matched_segments) {
-        target = target_skip_segments(target, draft->exchange->matched_segments);
-        if (!text_starts_with(target, TEXT("/")))
-            head_extend_value(draft->head, TEXT("/"));
+    if (!exchange_route(draft->exchange)->strip_prefix || !draft->exchange->matched_segments) {
+        head_set_part(draft->head, HEAD_TARGET, target);
+        return;
     }
+    target = target_skip_segments(target, draft->exchange->matched_segments);
+    head_set_part(draft->head, HEAD_TARGET, text_starts_with(target, TEXT("/")) ? TEXT("") : TEXT("/"));
     head_extend_value(draft->head, target);
     head_close_part(draft->head, HEAD_TARGET);
 }

@@ -91,12 +91,10 @@ void measure_add_server_timing(const struct exchange *exchange, struct head *res
 {
     const struct exchange_record *record = &exchange->record;
     struct text hop = exchange_config(exchange)->name;
-    head_open_record(response);
-    head_extend_name(response, field_name(FIELD_SERVER_TIMING).text);
+    head_add(response, FIELD_SERVER_TIMING, TEXT(""));
     extend_timing(response, hop, "", time_since(record->began, exchange_now(exchange)));
     extend_timing(response, hop, "-queue", record->queue);
     extend_timing(response, hop, "-connect", record->connect);
     extend_timing(response, hop, "-upstream", record->first_byte);
     extend_timing(response, hop, "-budget", record->budget);
-    head_close_field(response);
 }

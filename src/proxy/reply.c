@@ -60,12 +60,9 @@ static void add_cause_fields(const struct exchange *exchange, struct head *head)
 static void add_error_fields(const struct exchange *exchange, struct head *head)
 {
     const struct exchange_record *record = &exchange->record;
-    head_open_record(head);
-    head_extend_name(head, field_name(FIELD_PROXY_STATUS).text);
-    head_extend_value(head, exchange_config(exchange)->name);
+    head_add(head, FIELD_PROXY_STATUS, exchange_config(exchange)->name);
     head_extend_value(head, TEXT("; error="));
     head_extend_value(head, text_from_string(reason_proxy_error(record->outcome.reason, record->outcome.phase)));
-    head_close_field(head);
     add_cause_fields(exchange, head);
     enum reason reason = record->outcome.reason;
     if (reason == REASON_ACCEPTED) {

@@ -28,7 +28,7 @@ int access_log_open(const struct config *config)
     return descriptor < 0 ? -errno : descriptor;
 }
 
-static void add_text(struct buffer *out, struct text key, struct text value)
+ALWAYS_INLINE void add_text(struct buffer *out, struct text key, struct text value)
 {
     buffer_append(out, key);
     if (value.length)
@@ -37,33 +37,44 @@ static void add_text(struct buffer *out, struct text key, struct text value)
         buffer_append(out, TEXT("null"));
 }
 
-static void add_number(struct buffer *out, struct text key, uint64_t value)
+/* For curfew's own words, and ids that have been checked. */
+ALWAYS_INLINE void add_label(struct buffer *out, struct text key, struct text value)
 {
-    buffer_append(out, key);
-    buffer_append_number(out, value);
+    char *end = text_copy(buffer_reserve(out, key.length + value.length + strlen("null")), key);
+    if (value.length)
+        end = text_copy(text_copy(text_copy(end, TEXT("\"")), value), TEXT("\""));
+    else
+        end = text_copy(end, TEXT("null"));
+    buffer_commit_to(out, end);
 }
 
-static void add_status(struct buffer *out, struct text key, unsigned status)
+ALWAYS_INLINE void add_number(struct buffer *out, struct text key, uint64_t value)
+{
+    char *end = text_copy(buffer_reserve(out, key.length + sizeof(struct digits)), key);
+    buffer_commit_to(out, text_write_number(end, value));
+}
+
+ALWAYS_INLINE void add_status(struct buffer *out, struct text key, unsigned status)
 {
     if (status)
         add_number(out, key, status);
     else
-        add_text(out, key, TEXT(""));
+        add_label(out, key, TEXT(""));
 }
 
-static void add_whole_ms(struct buffer *out, struct text key, struct duration value)
+ALWAYS_INLINE void add_whole_ms(struct buffer *out, struct text key, struct duration value)
 {
     if (duration_is_finite(value))
         add_number(out, key, (uint64_t)duration_to_ms(value));
     else
-        add_text(out, key, TEXT(""));
+        add_label(out, key, TEXT(""));
 }
 
 /* To the microsecond, since a fast service answers in less than a millisecond. */
-static void add_measured_ms(struct buffer *out, struct text key, struct duration value)
+ALWAYS_INLINE void add_measured_ms(struct buffer *out, struct text key, struct duration value)
 {
     add_whole_ms(out, key, value);
-    int us = (int)(value.ns / NS_PER_US % 1000);
+    unsigned us = (uint64_t)value.ns / NS_PER_US % 1000;
     const char fraction[] = {'.', (char)('0' + us / 100), (char)('0' + us / 10 % 10), (char)('0' + us % 10)};
     if (duration_is_finite(value) && us)
         buffer_append(out, (struct text){fraction, sizeof fraction});
@@ -72,9 +83,9 @@ static void add_measured_ms(struct buffer *out, struct text key, struct duration
 static void add_request(struct buffer *out, const struct exchange_record *record)
 {
     const struct head *request = record->request;
-    add_text(out, KEY("request_id"), record_request_id(record));
-    add_text(out, KEY("trace_id"), record_trace_id(record));
-    add_text(out, KEY("client"), peer_label(&record->peer, &(struct ip_string){0}));
+    add_label(out, KEY("request_id"), record_request_id(record));
+    add_label(out, KEY("trace_id"), record_trace_id(record));
+    add_label(out, KEY("client"), peer_label(&record->peer, &(struct ip_string){0}));
     add_text(out, KEY("method"), head_part(request, HEAD_METHOD));
     add_text(out, KEY("host"), head_part(request, HEAD_AUTHORITY));
     add_text(out, KEY("path"), target_path(head_part(request, HEAD_TARGET)));
@@ -88,13 +99,13 @@ static void add_outcome(struct buffer *out, const struct exchange_record *record
     bool failed = record->outcome.reason != REASON_OK;
     add_status(out, KEY("status"), record->status);
     add_status(out, KEY("upstream_status"), record->upstream_status);
-    add_text(out, KEY("reason"), reason_info(record->outcome.reason)->label);
-    add_text(out, KEY("phase"), failed ? phase_label(record->outcome.phase) : TEXT(""));
-    add_text(out, KEY("delivery"), failed ? record_delivery(record) : TEXT(""));
+    add_label(out, KEY("reason"), reason_info(record->outcome.reason)->label);
+    add_label(out, KEY("phase"), failed ? phase_label(record->outcome.phase) : TEXT(""));
+    add_label(out, KEY("delivery"), failed ? record_delivery(record) : TEXT(""));
     if (record->outcome.detail)
         add_text(out, KEY("detail"), text_from_string(record->outcome.detail));
     if (record->would_reason != REASON_OK)
-        add_text(out, KEY("would_reason"), reason_info(record->would_reason)->label);
+        add_label(out, KEY("would_reason"), reason_info(record->would_reason)->label);
     add_number(out, KEY("attempts"), record->attempts);
 }
 
@@ -132,16 +143,23 @@ void access_log_init(struct access_log *log, struct scheduler *scheduler, struct
     task_init(&log->task, scheduler, run);
 }
 
+static void begin_batch(struct access_log *log)
+{
+    struct scheduler *scheduler = log->task.scheduler;
+    buffer_reserve(&log->lines, GATHERING_ROOM);
+    task_wake_at(&log->task, log->next_flush);
+    log->wall_offset_ns = scheduler_wall_time(scheduler).ns - scheduler_read_clock(scheduler).ns;
+}
+
 void access_log_add(struct access_log *log, const struct exchange_record *record)
 {
     struct buffer *out = &log->lines;
-    if (buffer_is_empty(out)) {
-        buffer_reserve(out, GATHERING_ROOM);
-        task_wake_at(&log->task, log->next_flush);
-    }
+    if (buffer_is_empty(out))
+        begin_batch(log);
+    struct wall_time time = {task_now(&log->task).ns + log->wall_offset_ns};
     struct date_string date;
     buffer_append(out, TEXT("{\"time\":\""));
-    buffer_append(out, calendar_format_rfc3339(scheduler_wall_time(log->task.scheduler), &date));
+    buffer_append(out, calendar_format_rfc3339(time, &date));
     buffer_append_byte(out, '"');
     add_request(out, record);
     add_outcome(out, record);

@@ -254,7 +254,7 @@ static bool may_read_ahead(const struct storm *storm, const struct transport *tr
     LIST_FOR_EACH (node, &storm->hop->proxy.exchanges) {
         const struct stream *client = CONTAINER_OF(node, struct exchange, node)->client;
         if (client && client->wire == transport->owner && client->incoming.ended)
-            return transport->readable && !transport->peer_closed;
+            return transport_can_fill(transport) && !transport->peer_closed;
     }
     return false;
 }

@@ -318,8 +318,11 @@ static void poll_end(struct wire_end *end)
     transport->peer_closed |= is_closed;
     transport->readable |= has_input && transport->input_state == INPUT_OPEN;
     transport->writable |= is_reset || room_to_send(end) > 0;
-    if (count_flags(transport) > flags_before)
-        task_wake(transport->owner);
+    if (count_flags(transport) == flags_before)
+        return;
+    if (!end->is_scripted)
+        transport_read_early(transport);
+    task_wake(transport->owner);
 }
 
 void wire_poll(struct world *world)

@@ -88,26 +88,54 @@ static void json_strings_are_always_valid(void **state)
                 "\"a long and plain run of text, then a \\\" and more\"");
 }
 
-static void word_at_a_time_routines_agree_with_plain_ones(void **state)
+static void assert_nocase_agrees(size_t length, size_t place, char byte)
+{
+    char first[] = "Seventeen-bytes-1", second[] = "sEVENTEEN-BYTES-1";
+    first[place] = byte;
+    for (int other = 0; other < 256; other++) {
+        second[place] = (char)other;
+        assert_int_equal(text_equal_nocase((struct text){first, length}, (struct text){second, length}),
+                         ascii_lower(byte) == ascii_lower((char)other));
+    }
+}
+
+static void assert_byte_is_noticed(size_t length, size_t place, char byte)
+{
+    char bytes[] = "abcdefghijklmnopq";
+    bytes[place] = byte;
+    struct text text = {bytes, length};
+    unsigned char code = (unsigned char)byte;
+    assert_int_equal(text_is_ascii(text), code < 0x80);
+    assert_int_equal(text_is_made_of(text, "-~"), ascii_is_alphanumeric(byte) || byte == '-' || byte == '~');
+
+    size_t written = byte == '"' || byte == '\\' ? 2 : code < ' ' || code >= 0x7f ? strlen("\\u0000") : 1;
+    struct buffer json = {0};
+    json_append_string(&json, text);
+    assert_int_equal(buffer_length(&json), length - 1 + written + strlen("\"\""));
+    buffer_clear(&json);
+}
+
+static void word_at_a_time_routines_see_every_byte(void **state)
 {
     (void)state;
-    for (int a = 0; a < 256; a++) {
-        for (int b = 0; b < 256; b++) {
-            char first[] = "Eleven-byte", second[] = "eLEVEN-BYTE";
-            first[b % 11] = (char)a;
-            second[b % 11] = (char)b;
-            assert_int_equal(text_equal_nocase((struct text){first, 11}, (struct text){second, 11}),
-                             ascii_lower((char)a) == ascii_lower((char)b));
+    for (size_t length = 1; length <= 17; length++) {
+        for (size_t place = 0; place < length; place++) {
+            for (int byte = 0; byte < 256; byte++) {
+                assert_nocase_agrees(length, place, (char)byte);
+                assert_byte_is_noticed(length, place, (char)byte);
+            }
         }
-        char padded[] = "abcdefghijklmnop";
-        struct buffer one = {0}, many = {0};
-        padded[a % 16] = (char)a;
-        json_append_string(&one, (struct text){&padded[a % 16], 1});
-        json_append_string(&many, (struct text){padded, 16});
-        assert_int_equal(buffer_length(&many), buffer_length(&one) + 15);
-        buffer_clear(&one);
-        buffer_clear(&many);
     }
+}
+
+static void numbers_and_copies_are_written_whole(void **state)
+{
+    (void)state;
+    struct digits storage;
+    assert_text_equal(text_from_number(0, &storage), "0");
+    assert_text_equal(text_from_number(10, &storage), "10");
+    assert_text_equal(text_from_number(909, &storage), "909");
+    assert_text_equal(text_from_number(UINT64_MAX, &storage), "18446744073709551615");
     char digits[16];
     text_write_hex(digits, UINT64_C(0x0123456789abcdef));
     assert_text_equal(((struct text){digits, sizeof digits}), "0123456789abcdef");
@@ -165,7 +193,8 @@ int main(void)
         cmocka_unit_test(time_arithmetic_saturates),
         cmocka_unit_test(dates_go_both_ways),
         cmocka_unit_test(json_strings_are_always_valid),
-        cmocka_unit_test(word_at_a_time_routines_agree_with_plain_ones),
+        cmocka_unit_test(word_at_a_time_routines_see_every_byte),
+        cmocka_unit_test(numbers_and_copies_are_written_whole),
         cmocka_unit_test(a_buffer_hands_its_block_over_and_frees_it_when_empty),
         cmocka_unit_test(ranges_keep_to_their_family),
     };

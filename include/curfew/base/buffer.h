@@ -41,6 +41,12 @@ static inline void buffer_commit(struct buffer *buffer, size_t count)
     buffer->end += count;
 }
 
+/* The same, given where the writing ended. */
+static inline void buffer_commit_to(struct buffer *buffer, const char *end)
+{
+    buffer->end = (size_t)(end - buffer->block);
+}
+
 ALWAYS_INLINE void buffer_append(struct buffer *buffer, struct text text)
 {
     if (text.length == 0)
@@ -55,7 +61,11 @@ static inline void buffer_append_byte(struct buffer *buffer, char byte)
     buffer_commit(buffer, 1);
 }
 
-void buffer_append_number(struct buffer *buffer, uint64_t number);
+ALWAYS_INLINE void buffer_append_number(struct buffer *buffer, uint64_t number)
+{
+    buffer_commit_to(buffer, text_write_number(buffer_reserve(buffer, sizeof(struct digits)), number));
+}
+
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
 
 void buffer_consume(struct buffer *buffer, size_t count);

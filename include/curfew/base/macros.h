@@ -10,6 +10,9 @@
 /* For the few functions that shrink to almost nothing once their arguments are known. */
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
+/* The same for an ordinary definition, through link-time optimisation. */
+#define INLINE_ACROSS_FILES __attribute__((always_inline)) extern inline
+
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 /* Tells the compiler and the analyzer what they cannot work out. UBSan checks it. */

@@ -3,7 +3,8 @@
  * and wakes it. A task runs to completion with nothing above it on the stack, so it alone frees its object.
  *
  * A wake-up carries no meaning and may be spurious: a task looks at its state and at the clock each time.
- * Tasks run in the order they were woken, which gathers one turn's output to a socket into one write.
+ * Tasks run in the order they were woken, so a turn goes in waves of like work, and its output to one socket is
+ * gathered into one write.
  */
 #pragma once
 
@@ -51,6 +52,13 @@ void task_init(struct task *task, struct scheduler *scheduler, void (*run)(struc
 
 /* Sets the task's one alarm. NEVER clears it. */
 void task_wake_at(struct task *task, struct instant when);
+
+/* The same, but keeps an alarm that is set for sooner, which is cheaper. For a task that asks again at every run. */
+static inline void task_wake_by(struct task *task, struct instant when)
+{
+    if (!list_is_linked(&task->alarm.node) || when.ns < task->alarm.when.ns)
+        task_wake_at(task, when);
+}
 
 /* Before the task's memory goes. */
 void task_retire(struct task *task);

@@ -25,6 +25,29 @@ struct text {
 /* For looking at eight bytes at once. */
 #define EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
 
+static inline uint64_t word_at(const char *bytes)
+{
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+/* The last eight bytes. A shorter text, which must not be empty, fills the word by repeating some of its own. */
+static inline uint64_t text_last_word(struct text text)
+{
+    if (text.length >= sizeof(uint64_t))
+        return word_at(text.data + text.length - sizeof(uint64_t));
+    uint32_t first, last;
+    if (text.length >= sizeof first) {
+        memcpy(&first, text.data, sizeof first);
+        memcpy(&last, text.data + text.length - sizeof last, sizeof last);
+    } else {
+        const uint8_t *bytes = (const uint8_t *)text.data;
+        first = last = bytes[0] * UINT32_C(0x01010000) | (uint32_t)bytes[text.length / 2] << 8 | bytes[text.length - 1];
+    }
+    return (uint64_t)first << 32 | last;
+}
+
 /*
  * memcpy() that returns the end. Most of what a proxy copies is a few bytes long, where two overlapping moves cost
  * less than a call.
@@ -126,6 +149,9 @@ bool text_to_number(struct text text, uint64_t *number);
 struct digits {
     char bytes[20];
 };
+
+/* Needs the room of a struct digits, and returns the end. */
+char *text_write_number(char *to, uint64_t number);
 
 /* The result points into *storage. */
 struct text text_from_number(uint64_t number, struct digits *storage);

@@ -78,10 +78,12 @@ void head_set(struct head *head, enum field_id id, struct text value);
 void head_remove(struct head *head, struct field_name name);
 void head_remove_current(struct head *head, const struct head_cursor *cursor);
 
+/* Lengthens whatever was added last. */
+void head_extend_value(struct head *head, struct text piece);
+
 /* For text that comes in pieces: open, extend the name, extend the value, and close one way or the other. */
 void head_open_record(struct head *head);
 void head_extend_name(struct head *head, struct text piece);
-void head_extend_value(struct head *head, struct text piece);
 void head_close_field(struct head *head);
 void head_close_part(struct head *head, enum head_part part);
 

@@ -36,6 +36,8 @@ struct transport {
     struct task *owner;
     struct buffer input, output;
     struct tls *tls;
+    struct buffer *read_early;    /* what was read during the poll, until the owner fills. Usually NULL. */
+    struct posting *posting;      /* a send that waits for its turn. Usually NULL. */
     enum input_state input_state; /* says what follows the bytes in `input` */
 
     /* Set from underneath, with a wake-up. */
@@ -47,6 +49,8 @@ struct transport {
     bool output_failed : 1;       /* from here on output is discarded, but input may still hold the peer's last words */
     bool reset_reported : 1;
     bool is_shut_down : 1;
+    bool is_hungry : 1;     /* the last fill found nothing */
+    bool has_posted : 1;    /* bytes have gone out that no flush has reported yet */
     uint8_t read_doublings; /* set back to 0 from underneath when reading pauses */
 };
 
@@ -69,8 +73,28 @@ enum progress transport_establish(struct transport *transport, int *error);
 /* Reads once at most in each turn of the loop, so that no connection starves the rest. True if input grew. */
 bool transport_fill(struct transport *transport);
 
-/* True if any byte went out. */
+static inline bool transport_can_fill(const struct transport *transport)
+{
+    return transport->readable || transport->read_early;
+}
+
+/* From underneath, when it has become readable. Reads now if the owner is waiting to, so that reads run together. */
+void transport_read_early(struct transport *transport);
+
+/* True if any byte has gone out since the last call. */
 bool transport_flush(struct transport *transport);
+
+/*
+ * A flush that lets a short message wait behind the tasks that are awake, so that writes run together. While it is
+ * posted the owner has nothing to do: it will be woken in this same turn, and its next flush reports the progress.
+ */
+bool transport_post(struct transport *transport);
+
+static inline bool transport_is_posted(const struct transport *transport)
+{
+    return transport->posting;
+}
+
 bool transport_is_flushed(const struct transport *transport);
 
 /* Flushes, and then says that no more will come. Call until true. */
