@@ -29,7 +29,7 @@ void scheduler_collect_mail(struct scheduler *scheduler)
     pthread_mutex_unlock(&scheduler->mail_lock);
 }
 
-struct instant scheduler_run(struct scheduler *scheduler)
+void scheduler_run(struct scheduler *scheduler)
 {
     struct instant now = scheduler_read_clock(scheduler);
     for (struct timer *alarm; (alarm = timer_wheel_pop(&scheduler->alarms, now));)
@@ -39,7 +39,6 @@ struct instant scheduler_run(struct scheduler *scheduler)
         struct task *task = CONTAINER_OF(node, struct task, ready);
         task->run(task);
     }
-    return timer_wheel_next(&scheduler->alarms);
 }
 
 void task_init(struct task *task, struct scheduler *scheduler, void (*run)(struct task *))

@@ -48,13 +48,27 @@ static uint64_t first_tick(const struct timer_wheel *wheel, struct place place)
     return ((wheel->tick >> shift) / TIMER_SLOTS * TIMER_SLOTS + place.slot) << shift;
 }
 
+static struct instant start_of(const struct timer_wheel *wheel, struct place place)
+{
+    uint64_t ns = first_tick(wheel, place) << TIMER_TICK_BITS;
+    return ns > INT64_MAX ? NEVER : (struct instant){(int64_t)ns};
+}
+
 struct instant timer_wheel_next(struct timer_wheel *wheel)
 {
     struct place place;
-    if (!find_earliest(wheel, &place))
-        return NEVER;
-    uint64_t ns = first_tick(wheel, place) << TIMER_TICK_BITS;
-    return ns > INT64_MAX ? NEVER : (struct instant){(int64_t)ns};
+    return find_earliest(wheel, &place) ? start_of(wheel, place) : NEVER;
+}
+
+struct instant timer_wheel_next_gathered(struct timer_wheel *wheel, unsigned ticks)
+{
+    struct place first;
+    if (!find_earliest(wheel, &first) || first.level > 0)
+        return timer_wheel_next(wheel);
+    struct place last = {0, size_min(first.slot + ticks, TIMER_SLOTS - 1)};
+    while (list_is_empty(&wheel->slots[0][last.slot]))
+        last.slot--;
+    return start_of(wheel, last);
 }
 
 struct timer *timer_wheel_pop(struct timer_wheel *wheel, struct instant now)

@@ -6,11 +6,10 @@
 #include "curfew/base/memory.h"
 #include "loop_internal.h"
 
-/*
- * libuv's timers count whole milliseconds from a cached clock, which would make a 504 up to two late. A timerfd is
- * exact. Timers this close together share a wake-up.
- */
-#define ALARM_GRAIN_NS (500 * NS_PER_US)
+enum {
+    /* About 0.4 ms. Expiries come in crowds, and waking once for each would cost a tenth more. */
+    GATHERED_TICKS = 6,
+};
 
 struct signal_watch {
     uv_signal_t handle;
@@ -26,13 +25,12 @@ static void on_alarm(uv_poll_t *handle, int status, int events)
     CONTAINER_OF(handle, struct loop, alarm)->alarm_has_rung = true;
 }
 
-/* An alarm that is set too early costs one idle turn, which is cheaper than moving it every turn. */
-static void run_tasks(uv_prepare_t *handle)
+/*
+ * libuv's timers count whole milliseconds from a cached clock, which would make a 504 up to two late. A timerfd is
+ * exact. One that is set too early costs an idle turn, which is cheaper than moving it every turn.
+ */
+static void set_alarm(struct loop *loop, struct instant next)
 {
-    struct loop *loop = CONTAINER_OF(handle, struct loop, before_poll);
-    struct instant next = scheduler_run(&loop->scheduler);
-    if (instant_is_set(next))
-        next.ns += loop->alarm_grain_ns - next.ns % loop->alarm_grain_ns;
     if (next.ns >= loop->alarm_set_for.ns && !loop->alarm_has_rung)
         return;
     struct itimerspec setting = {.it_value = {next.ns / NS_PER_SECOND, next.ns % NS_PER_SECOND}};
@@ -40,6 +38,14 @@ static void run_tasks(uv_prepare_t *handle)
                     !instant_is_set(next) ? &(struct itimerspec){0} : &setting, NULL);
     loop->alarm_set_for = next;
     loop->alarm_has_rung = false;
+}
+
+static void run_tasks(uv_prepare_t *handle)
+{
+    struct loop *loop = CONTAINER_OF(handle, struct loop, before_poll);
+    scheduler_run(&loop->scheduler);
+    sockets_finish_closing(loop);
+    set_alarm(loop, timer_wheel_next_gathered(&loop->scheduler.alarms, loop->gathered_ticks));
 }
 
 static void on_mail(uv_async_t *handle)
@@ -66,7 +72,7 @@ struct loop *loop_new(int *error)
     loop->scheduler.announce_mail = announce_mail;
     loop->network.connect = socket_connect;
     loop->alarm_set_for = NEVER;
-    loop->alarm_grain_ns = ALARM_GRAIN_NS;
+    loop->gathered_ticks = GATHERED_TICKS;
     list_init(&loop->signal_watches);
     uv_async_init(&loop->uv, &loop->mail, on_mail);
     uv_poll_init(&loop->uv, &loop->alarm, loop->alarm_descriptor);
@@ -78,7 +84,7 @@ struct loop *loop_new(int *error)
 
 void loop_wake_exactly(struct loop *loop)
 {
-    loop->alarm_grain_ns = 1;
+    loop->gathered_ticks = 0;
 }
 
 struct scheduler *loop_scheduler(struct loop *loop)
@@ -128,6 +134,8 @@ static void close_handle(uv_handle_t *handle, void *unused)
 
 void loop_free(struct loop *loop)
 {
+    sockets_finish_closing(loop);
+    sockets_discard_spares(loop);
     uv_walk(&loop->uv, close_handle, NULL);
     uv_run(&loop->uv, UV_RUN_DEFAULT);
     uv_loop_close(&loop->uv);

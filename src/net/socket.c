@@ -8,6 +8,7 @@
 #include "curfew/net/socket.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/stat.h>
@@ -24,7 +25,10 @@ enum {
 };
 
 struct socket {
-    struct transport transport;
+    union {
+        struct transport transport;
+        struct socket *next_closing;
+    };
     uv_poll_t poll;
     int descriptor;
     int interest;
@@ -146,19 +150,57 @@ static void reset_on_close(struct transport *transport, bool reset)
 
 static void on_closed(uv_handle_t *handle)
 {
-    struct socket *socket = CONTAINER_OF(handle, struct socket, poll);
-    if (socket->transport.peer_closed)
-        close(socket->descriptor);
-    MEMORY_DELETE(socket);
+    MEMORY_DELETE(CONTAINER_OF(handle, struct socket, poll));
+}
+
+static struct socket **spare_for(struct loop *loop, int descriptor)
+{
+    return &loop->spare_sockets[descriptor % SPARE_SOCKETS];
+}
+
+static void discard_spare(struct socket **spare)
+{
+    if (*spare)
+        uv_close((uv_handle_t *)&(*spare)->poll, on_closed);
+    *spare = NULL;
+}
+
+static struct loop *loop_of(const struct socket *socket)
+{
+    return CONTAINER_OF(socket->poll.loop, struct loop, uv);
+}
+
+static void close_now(struct socket *socket)
+{
+    uv_poll_stop(&socket->poll);
+    close(socket->descriptor);
+    struct socket **spare = spare_for(loop_of(socket), socket->descriptor);
+    discard_spare(spare);
+    *spare = socket;
 }
 
 /* Nobody waits for the close of a socket whose peer has gone, so that one lets a cancellation go first. */
 static void close_socket(struct transport *transport)
 {
     struct socket *socket = socket_of(transport);
-    uv_close((uv_handle_t *)&socket->poll, on_closed);
-    if (!transport->peer_closed)
-        close(socket->descriptor);
+    if (!transport->peer_closed) {
+        close_now(socket);
+        return;
+    }
+    socket->next_closing = loop_of(socket)->closing_sockets;
+    loop_of(socket)->closing_sockets = socket;
+}
+
+void sockets_finish_closing(struct loop *loop)
+{
+    for (struct socket *socket; (socket = loop->closing_sockets); close_now(socket))
+        loop->closing_sockets = socket->next_closing;
+}
+
+void sockets_discard_spares(struct loop *loop)
+{
+    for (size_t i = 0; i < SPARE_SOCKETS; i++)
+        discard_spare(&loop->spare_sockets[i]);
 }
 
 static const struct transport_ops socket_ops = {
@@ -171,14 +213,32 @@ static const struct transport_ops socket_ops = {
     .close = close_socket,
 };
 
+/*
+ * Making a poll handle takes three system calls. A handle knows only its descriptor's number, and the kernel soon
+ * gives a number out again, so a closed socket's handle is kept for that.
+ */
+static struct socket *socket_for(struct loop *loop, int descriptor)
+{
+    struct socket **spare = spare_for(loop, descriptor), *socket = *spare;
+    if (socket && socket->descriptor == descriptor) {
+        *spare = NULL;
+        return socket;
+    }
+    socket = MEMORY_NEW(struct socket);
+    if (uv_poll_init(&loop->uv, &socket->poll, descriptor) == 0)
+        return socket;
+    MEMORY_DELETE(socket);
+    return NULL;
+}
+
 static struct transport *watch(struct loop *loop, int descriptor, struct task *owner, bool connected)
 {
-    struct socket *socket = MEMORY_NEW(struct socket);
-    if (uv_poll_init(&loop->uv, &socket->poll, descriptor) < 0) {
-        MEMORY_DELETE(socket);
+    struct socket *socket = socket_for(loop, descriptor);
+    if (!socket) {
         close(descriptor);
         return NULL;
     }
+    socket->interest = 0;
     socket->transport = (struct transport){.ops = &socket_ops, .owner = owner, .writable = connected};
     socket->descriptor = descriptor;
     set_interest(socket, connected ? READING : READING | UV_WRITABLE);
@@ -232,7 +292,12 @@ static int close_with_errno(int descriptor)
 static int start_connecting(const struct address *address)
 {
     int descriptor = open_socket(address);
-    if (descriptor >= 0 && connect(descriptor, &address->any, address_size(address)) < 0 && errno != EINPROGRESS)
+    if (descriptor < 0)
+        return descriptor;
+    /* We always speak first, and on a connecting socket this lets the handshake's last packet carry our first bytes. */
+    if (address->any.sa_family != AF_UNIX)
+        enable(descriptor, IPPROTO_TCP, TCP_DEFER_ACCEPT);
+    if (connect(descriptor, &address->any, address_size(address)) < 0 && errno != EINPROGRESS)
         return close_with_errno(descriptor);
     return descriptor;
 }
@@ -285,6 +350,7 @@ bool socket_inherit(int descriptor, struct address *address)
     int listening = 0;
     getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listening, &(socklen_t){sizeof listening});
     enable(descriptor, IPPROTO_TCP, TCP_NODELAY);
+    fcntl(descriptor, F_SETFL, O_NONBLOCK);
     return listening && socket_local_address(descriptor, address);
 }
 

@@ -62,11 +62,30 @@ static void a_timer_in_the_past_fires_at_once_and_never_stops_one(void **state)
     assert_int_equal(timer_wheel_next(&wheel).ns, NEVER.ns);
 }
 
+static void a_wake_up_waits_only_for_timers_close_behind(void **state)
+{
+    (void)state;
+    const int64_t start = INT64_C(1) << 30, ticks[] = {10, 13, 16, 17, 40};
+    timer_wheel_init(&wheel, (struct instant){start});
+    for (size_t i = 0; i < COUNT_OF(ticks); i++) {
+        timer_init(&timers[i]);
+        timer_start(&wheel, &timers[i], (struct instant){start + ticks[i] * TICK});
+    }
+    assert_int_equal(timer_wheel_next_gathered(&wheel, 0).ns, start + ticks[0] * TICK);
+    assert_int_equal(timer_wheel_next_gathered(&wheel, 6).ns, start + ticks[2] * TICK);
+    timer_stop(&timers[2]);
+    assert_int_equal(timer_wheel_next_gathered(&wheel, 6).ns, start + ticks[1] * TICK);
+    timer_stop(&timers[0]);
+    timer_stop(&timers[1]);
+    assert_int_equal(timer_wheel_next_gathered(&wheel, 6).ns, start + ticks[3] * TICK);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(timers_fire_neither_early_nor_a_tick_late),
         cmocka_unit_test(a_timer_in_the_past_fires_at_once_and_never_stops_one),
+        cmocka_unit_test(a_wake_up_waits_only_for_timers_close_behind),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -45,8 +45,8 @@ struct instant scheduler_read_clock(struct scheduler *scheduler);
 struct wall_time scheduler_wall_time(const struct scheduler *scheduler);
 void scheduler_collect_mail(struct scheduler *scheduler);
 
-/* Runs tasks until none is awake, and returns when it should be called again at the latest. */
-struct instant scheduler_run(struct scheduler *scheduler);
+/* Runs tasks until none is awake. Call it again when the next of `alarms` is due. */
+void scheduler_run(struct scheduler *scheduler);
 
 void task_init(struct task *task, struct scheduler *scheduler, void (*run)(struct task *));
 

@@ -27,6 +27,9 @@ void timer_wheel_init(struct timer_wheel *wheel, struct instant now);
 /* When timer_wheel_pop() next has work, or NEVER. That may only be to sort far timers more finely. */
 struct instant timer_wheel_next(struct timer_wheel *wheel);
 
+/* The same, but put off by up to this many ticks where that lets further timers share the wake-up. */
+struct instant timer_wheel_next_gathered(struct timer_wheel *wheel, unsigned ticks);
+
 /* Removes and returns a timer that is due, or NULL. */
 struct timer *timer_wheel_pop(struct timer_wheel *wheel, struct instant now);
 
