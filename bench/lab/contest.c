@@ -1,8 +1,10 @@
 #include "contest.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "catalogue.h"
+#include "curfew/base/memory.h"
 #include "files.h"
 #include "measure.h"
 
@@ -11,6 +13,15 @@ struct contest {
     json_t *scenario;
     const struct measure *measure;
     size_t round;
+};
+
+/* One proxy in one round of one case. */
+struct trial {
+    struct rig rig;
+    json_t *entry; /* the proxy's rows in that case, a row to a window */
+    json_t *results;
+    void *state;
+    bool has_begun, wants_turn;
 };
 
 static bool is_chosen(const struct string_list *chosen, const char *name)
@@ -56,28 +67,77 @@ static void show_progress(const struct contest *contest, const json_t *row)
                 rewrites_line ? "\033[K\r" : "\n");
 }
 
-/* The entry is a proxy's rows in one case, a row to a window. */
-static void run_trial(const struct contest *contest, json_t *one_case, json_t *entry)
+/* False if the proxy is out of the running. */
+static bool prepare_trial(const struct contest *contest, json_t *one_case, json_t *entry, struct trial *trial)
 {
     json_t *row = json_array_get(entry, 0), *proxy = json_object_get(contest->rules->proxies, string_of(row, "proxy"));
     if (json_object_get(row, "failed") || json_object_get(row, "skipped") || was_interrupted())
-        return;
+        return false;
     show_progress(contest, row);
-    struct rig rig = {contest->scenario, proxy, .values = gather_values(contest, one_case, proxy)};
-    json_t *results = json_array();
-    rig.is_skipped = json_object_get(proxy, "missing") != NULL;
-    bool is_measured =
-        rig.is_skipped ? rig_fail(&rig, "%s", string_of(proxy, "missing")) : contest->measure->run(&rig, results);
-    rig_stop(&rig);
-    for (size_t i = 0; !was_interrupted() && (row = json_array_get(entry, i)); i++) {
+    *trial = (struct trial){
+        .rig = {contest->scenario, proxy, .values = gather_values(contest, one_case, proxy), .seats = 1},
+        .entry = entry,
+        .results = json_array(),
+    };
+    trial->rig.is_skipped = json_object_get(proxy, "missing") != NULL;
+    if (trial->rig.is_skipped)
+        rig_fail(&trial->rig, "%s", string_of(proxy, "missing"));
+    return true;
+}
+
+static void conclude_trial(struct trial *trial, bool is_measured)
+{
+    struct rig *rig = &trial->rig;
+    json_t *row;
+    rig_stop(rig);
+    for (size_t i = 0; !was_interrupted() && (row = json_array_get(trial->entry, i)); i++) {
         if (is_measured)
-            json_array_append(json_object_get(row, "runs"), json_array_get(results, i));
+            json_array_append(json_object_get(row, "runs"), json_array_get(trial->results, i));
         else
-            json_object_set_new(row, rig.is_skipped ? "skipped" : "failed", json_string(buffer_string(&rig.problem)));
+            json_object_set_new(row, rig->is_skipped ? "skipped" : "failed", json_string(buffer_string(&rig->problem)));
     }
-    buffer_clear(&rig.problem);
-    json_decref(rig.values);
-    json_decref(results);
+    buffer_clear(&rig->problem);
+    json_decref(rig->values);
+    json_decref(trial->results);
+    free(trial->state);
+}
+
+static void take_turns(const struct turns *turns, struct trial *trials, size_t count)
+{
+    size_t seats = 0;
+    for (struct trial *trial = trials; trial < trials + count; trial++) {
+        trial->rig.seat = (size_t)(trial - trials);
+        trial->state = allocate_zeroed(1, turns->state_size);
+        trial->wants_turn = trial->has_begun = !trial->rig.is_skipped && turns->begin(&trial->rig, trial->state);
+        seats += trial->has_begun;
+    }
+    for (size_t playing = seats, i = 0; playing > 0; i = (i + 1) % count) {
+        trials[i].rig.seats = seats;
+        if (trials[i].wants_turn && !(trials[i].wants_turn = turns->take(&trials[i].rig, trials[i].state)))
+            playing--;
+    }
+    for (struct trial *trial = trials; trial < trials + count; trial++)
+        conclude_trial(trial, trial->has_begun && turns->finish(&trial->rig, trial->state, trial->results));
+}
+
+/* Each round starts with another proxy, so that none always follows the same one. */
+static void run_round(const struct contest *contest, json_t *one_case, json_t *entries)
+{
+    const struct measure *measure = contest->measure;
+    size_t count = json_array_size(entries), waiting = 0;
+    struct trial *trials = allocate_zeroed(count, sizeof *trials);
+    for (size_t i = 0; i < count; i++) {
+        struct trial *trial = &trials[waiting];
+        if (!prepare_trial(contest, one_case, json_array_get(entries, (contest->round + i) % count), trial))
+            continue;
+        if (measure->turns)
+            waiting++;
+        else
+            conclude_trial(trial, !trial->rig.is_skipped && measure->run(&trial->rig, trial->results));
+    }
+    if (waiting)
+        take_turns(measure->turns, trials, waiting);
+    free(trials);
 }
 
 static json_t *new_entries(const struct contest *contest, const json_t *one_case, json_t *rows)
@@ -100,14 +160,11 @@ static json_t *new_entries(const struct contest *contest, const json_t *one_case
     return entries;
 }
 
-/* Each round starts with another proxy, so that none always follows the same one. */
 static void run_case(struct contest *contest, json_t *one_case, json_t *rows)
 {
     json_t *entries = new_entries(contest, one_case, rows);
-    size_t count = json_array_size(entries);
     for (contest->round = 0; contest->round < contest->rules->rounds && !was_interrupted(); contest->round++)
-        for (size_t i = 0; i < count; i++)
-            run_trial(contest, one_case, json_array_get(entries, (contest->round + i) % count));
+        run_round(contest, one_case, entries);
     json_decref(entries);
 }
 

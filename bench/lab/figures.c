@@ -15,10 +15,15 @@ static int compare_numbers(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+size_t series_count(const struct series *series)
+{
+    return buffer_length(&series->numbers) / sizeof(double);
+}
+
 double series_quantile(struct series *series, double fraction)
 {
     double *numbers = (void *)series->numbers.block;
-    size_t count = buffer_length(&series->numbers) / sizeof *numbers;
+    size_t count = series_count(series);
     if (count == 0)
         return NAN;
     if (!series->is_sorted)

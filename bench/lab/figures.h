@@ -14,6 +14,7 @@ struct series {
 };
 
 void series_add(struct series *series, double number);
+size_t series_count(const struct series *series);
 
 /* Interpolated between the nearest two. NAN when the series is empty. */
 double series_quantile(struct series *series, double fraction);

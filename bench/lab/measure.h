@@ -9,11 +9,23 @@ struct column {
     int decimals;
 };
 
+/*
+ * A machine's speed drifts from second to second. For a measure made of these steps all the proxies are up at once
+ * and take short turns, so that they share the drift. Each step is given the same state, at first all zeroes.
+ */
+struct turns {
+    size_t state_size;
+    bool (*begin)(struct rig *rig, void *state);
+    bool (*take)(struct rig *rig, void *state);                    /* false once it wants no more, or has failed */
+    bool (*finish)(struct rig *rig, void *state, json_t *results); /* whenever begin() succeeded */
+};
+
 struct measure {
     const char *name;
     /* Starts the rig, and appends an object of figures for each of the scenario's windows, or else just one. */
     bool (*run)(struct rig *rig, json_t *results);
-    bool is_cost; /* the first column is a cost, to be divided by that of the best peer */
+    const struct turns *turns; /* in place of `run` */
+    bool is_cost;              /* the first column is a cost, to be divided by that of the best peer */
     struct column columns[12];
 };
 

@@ -83,7 +83,7 @@ static bool measure_goodput(struct rig *rig, json_t *results)
 const struct measure goodput_measure = {
     "goodput",
     measure_goodput,
-    false,
+    .is_cost = false,
     {
         {"goodput", "good/s", 0},
         {"capacity_percent", "% of capacity", 1},

@@ -1,13 +1,8 @@
 /* What a proxy does with requests whose upstream does not answer. */
-#include <poll.h>
-#include <unistd.h>
-
 #include "measure.h"
 
 enum {
-    DEPARTURES = 200,
     SETTLING_WATCHES = 3,
-    PATIENCE_MS = 2000,
 };
 
 struct memory_watch {
@@ -70,6 +65,7 @@ static bool time_expiries(struct rig *rig, struct traffic *traffic, json_t *resu
     json_t *figures = json_pack("{sI}", "early", (json_int_t)early);
     figure_set(figures, "late_min_ms", series_quantile(&lateness, 0));
     figure_set(figures, "late_p50_ms", series_quantile(&lateness, 0.5));
+    figure_set(figures, "late_p90_ms", series_quantile(&lateness, 0.9));
     figure_set(figures, "late_p99_ms", series_quantile(&lateness, 0.99));
     json_array_append_new(results, figures);
     series_clear(&lateness);
@@ -81,77 +77,20 @@ static bool measure_lateness(struct rig *rig, json_t *results)
     return measure_with_traffic(rig, time_expiries, results);
 }
 
-static bool await_input(int descriptor)
-{
-    return poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, PATIENCE_MS) == 1;
-}
-
-/* Returns the upstream's end of the connection on which the request arrived, or -1. */
-static int pass_request(const struct rig *rig, int client)
-{
-    int listener = rig->upstreams[0].listener;
-    dprintf(client, "GET / HTTP/1.1\r\nHost: lab\r\n\r\n");
-    int upstream = await_input(listener) ? accept4(listener, NULL, NULL, SOCK_CLOEXEC) : -1;
-    if (upstream < 0)
-        return -1;
-    struct buffer head = {0};
-    socket_limit_waiting(upstream);
-    bool has_arrived = socket_read_head(upstream, &head);
-    buffer_clear(&head);
-    if (!has_arrived)
-        close(upstream);
-    return has_arrived ? upstream : -1;
-}
-
-/* One thread plays both ends, so that one clock sees the client leave and the upstream learn of it. */
-static bool time_departure(struct rig *rig, struct series *delays)
-{
-    int client = rig_connect(rig);
-    if (client < 0)
-        return rig_fail(rig, "the proxy refused a connection");
-    int upstream = pass_request(rig, client);
-    pause_for(milliseconds(3));
-    struct instant left = clock_now();
-    close(client);
-    if (upstream < 0)
-        return rig_fail(rig, "a request did not reach the upstream");
-    bool is_closed = await_input(upstream) && read(upstream, &(char){0}, 1) <= 0;
-    series_add(delays, 1000 * in_ms(time_since(left, clock_now())));
-    close(upstream);
-    return is_closed || rig_fail(rig, "the upstream was still open %d ms after the client left", PATIENCE_MS);
-}
-
-static bool measure_departures(struct rig *rig, json_t *results)
-{
-    struct series delays = {0};
-    bool is_sound = rig_start_proxy(rig);
-    for (size_t i = 0; i < DEPARTURES && is_sound; i++)
-        is_sound = rig_is_sound(rig) && time_departure(rig, &delays);
-    json_t *figures = json_object();
-    figure_set(figures, "closed_p50_us", series_quantile(&delays, 0.5));
-    figure_set(figures, "closed_p99_us", series_quantile(&delays, 0.99));
-    json_array_append_new(results, figures);
-    series_clear(&delays);
-    return is_sound;
-}
-
 const struct measure memory_measure = {
     "memory",
     measure_memory,
-    true,
+    .is_cost = true,
     {{"kib_each", "KiB each", 2}, {"idle_mib", "idle MiB", 1}, {"full_mib", "full MiB", 1}},
 };
 
 const struct measure lateness_measure = {
     "lateness",
     measure_lateness,
-    true,
-    {{"late_p99_ms", "p99 ms", 2}, {"late_p50_ms", "p50 ms", 2}, {"late_min_ms", "least ms", 2}, {"early", "early", 0}},
-};
-
-const struct measure departure_measure = {
-    "departure",
-    measure_departures,
-    true,
-    {{"closed_p50_us", "median µs", 0}, {"closed_p99_us", "p99 µs", 0}},
+    .is_cost = true,
+    {{"late_p99_ms", "p99 ms", 2},
+     {"late_p90_ms", "p90 ms", 2},
+     {"late_p50_ms", "p50 ms", 2},
+     {"late_min_ms", "least ms", 2},
+     {"early", "early", 0}},
 };

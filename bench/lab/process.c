@@ -82,6 +82,11 @@ pid_t process_start(char **words, enum placement placement, const char *output)
     return process;
 }
 
+void process_hold(pid_t process, bool held)
+{
+    kill(-process, held ? SIGSTOP : SIGCONT);
+}
+
 /* It is not reaped, so its id cannot pass to a stranger before process_end(). */
 bool process_has_ended(pid_t process)
 {

@@ -26,6 +26,9 @@ void move_to(enum placement placement);
 pid_t process_fork(enum placement placement, const char *output);
 pid_t process_start(char **words, enum placement placement, const char *output);
 
+/* Stops or continues its whole group. */
+void process_hold(pid_t process, bool held);
+
 bool process_has_ended(pid_t process);
 
 /* Kills its whole group, and returns its exit status, or -1 if it had not exited. Harmless on 0. */

@@ -21,14 +21,10 @@ enum {
     QUOTED_OUTPUT = 600,
 };
 
-struct file_name {
-    char string[32];
-};
-
-static struct file_name file_of(const char *kind, size_t index, const char *ending)
+struct file_name rig_file(const struct rig *rig, const char *kind, size_t index, const char *ending)
 {
     struct file_name name;
-    snprintf(name.string, sizeof name.string, "%s%zu.%s", kind, index, ending);
+    snprintf(name.string, sizeof name.string, "%zu-%s%zu.%s", rig->seat, kind, index, ending);
     return name;
 }
 
@@ -127,7 +123,7 @@ int rig_connect(const struct rig *rig)
 bool socket_read_head(int descriptor, struct buffer *head)
 {
     while (!strstr(buffer_string(head), "\r\n\r\n")) {
-        ssize_t size = read(descriptor, buffer_reserve(head, BUFSIZ), BUFSIZ);
+        ssize_t size = TEMP_FAILURE_RETRY(read(descriptor, buffer_reserve(head, BUFSIZ), BUFSIZ));
         if (size <= 0)
             return false;
         buffer_commit(head, (size_t)size);
@@ -139,10 +135,10 @@ bool rig_is_sound(struct rig *rig)
 {
     for (size_t i = 0; i < rig->hop_count; i++)
         if (process_has_ended(rig->hops[i]))
-            return rig_fail_with_output(rig, "the proxy ended", file_of("hop", i, "out").string);
+            return rig_fail_with_output(rig, "the proxy ended", rig_file(rig, "hop", i, "out").string);
     for (size_t i = 0; i < rig->upstream_count; i++)
         if (rig->upstreams[i].process && process_has_ended(rig->upstreams[i].process))
-            return rig_fail_with_output(rig, "an upstream ended", file_of("upstream", i, "out").string);
+            return rig_fail_with_output(rig, "an upstream ended", rig_file(rig, "upstream", i, "out").string);
     return !was_interrupted() || rig_fail(rig, "interrupted");
 }
 
@@ -171,7 +167,8 @@ static bool write_configuration(struct rig *rig, const char *path)
 
 static bool run_hop(struct rig *rig)
 {
-    struct file_name written = file_of("hop", rig->hop_count, "conf"), output = file_of("hop", rig->hop_count, "out");
+    struct file_name written = rig_file(rig, "hop", rig->hop_count, "conf"),
+                     output = rig_file(rig, "hop", rig->hop_count, "out");
     const char *own = json_string_value(json_object_get(rig->proxy, "own_configuration"));
     struct words words = {0};
     words_add(&words, text_from_string(json_string_value(json_object_get(rig->proxy, "program"))));
@@ -210,6 +207,7 @@ bool rig_start_proxy(struct rig *rig)
     rig->proxy_placement = has_one_worker ? PROXY_CORE : ANY_CORE;
     rig->load_placement = has_one_worker ? LOAD_CORE : ANY_CORE;
     move_to(rig->load_placement);
+    json_object_set_new(rig->values, "log_file", json_string(rig_file(rig, "access", 0, "log").string));
     if (hops < 1 || hops > MOST_HOPS)
         return rig_fail(rig, "hops must be from 1 to %d", MOST_HOPS);
     if (!open_upstream_ports(rig))
@@ -237,7 +235,7 @@ static bool start_upstream(struct rig *rig, size_t index)
             mmap(NULL, TALLY_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         upstream->tally = require_memory(shared == MAP_FAILED ? NULL : shared);
         upstream->tally->ledger_size = MOST_REQUESTS;
-        upstream->process = process_fork(rig->load_placement, file_of("upstream", index, "out").string);
+        upstream->process = process_fork(rig->load_placement, rig_file(rig, "upstream", index, "out").string);
         if (upstream->process == 0)
             _exit(!origin_serve(&settings, upstream->listener, upstream->tally, NULL));
     }
@@ -267,6 +265,6 @@ void rig_stop(struct rig *rig)
         if (upstream->tally)
             munmap(upstream->tally, TALLY_SIZE);
     }
-    unlink("access.log");
+    unlink(rig_file(rig, "access", 0, "log").string);
     move_to(ANY_CORE);
 }

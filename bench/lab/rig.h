@@ -22,7 +22,8 @@ struct rig_upstream {
 struct rig {
     /* Borrowed. */
     json_t *scenario, *proxy;
-    json_t *values; /* for templates; gains "url" */
+    json_t *values;     /* for templates; gains "url" and others */
+    size_t seat, seats; /* among the rigs that are up at once */
 
     struct rig_upstream upstreams[MOST_UPSTREAMS];
     size_t upstream_count;
@@ -34,6 +35,13 @@ struct rig {
     struct buffer problem;
     bool is_skipped; /* the problem is no fault: something is not installed, or the proxy cannot do this */
 };
+
+struct file_name {
+    char string[64];
+};
+
+/* A name that no other rig uses. */
+struct file_name rig_file(const struct rig *rig, const char *kind, size_t index, const char *ending);
 
 /* Records the first problem, and returns false. */
 bool rig_fail(struct rig *rig, const char *format, ...) PRINTF_LIKE(2);

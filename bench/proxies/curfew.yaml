@@ -1,7 +1,7 @@
 # curfew with its defaults: admission, request ids and metrics are on. It is never told the upstream's capacity.
 workers: {{workers}}
 #if log
-access_log: access.log
+access_log: {{log_file}}
 #else
 access_log: none
 #end

@@ -152,7 +152,7 @@ def test_an_interrupt_stops_and_removes_everything(scenario, tmp_path):
     scratch.mkdir()
     command = [LAB, "compare", scenario(client="{{url}} --rate 5 --duration 60s")]
     with subprocess.Popen(command, env={**os.environ, "TMPDIR": str(scratch)}) as compare:
-        wait_until(lambda: list(scratch.glob("*/upstream0.out")), "the upstream to start")
+        wait_until(lambda: list(scratch.glob("*/0-upstream0.out")), "the upstream to start")
         running = processes_in(scratch)
         compare.send_signal(signal.SIGINT)
         assert compare.wait(PATIENCE) == 1 and len(running) >= 2
