@@ -1,9 +1,12 @@
 #include "curfew/base/task.h"
 
+#define WALL_OFFSET_LIFE milliseconds(10)
+
 void scheduler_init(struct scheduler *scheduler, const struct clock *clock)
 {
     scheduler->clock = clock;
     scheduler->announce_mail = NULL;
+    scheduler->wall_offset_expires = (struct instant){0};
     list_init(&scheduler->ready);
     list_init(&scheduler->mail);
     pthread_mutex_init(&scheduler->mail_lock, NULL);
@@ -19,6 +22,15 @@ struct instant scheduler_read_clock(struct scheduler *scheduler)
 struct wall_time scheduler_wall_time(const struct scheduler *scheduler)
 {
     return scheduler->clock->wall(scheduler->clock);
+}
+
+struct wall_time scheduler_rough_wall_time(struct scheduler *scheduler)
+{
+    if (instant_reached(scheduler->wall_offset_expires, scheduler->now)) {
+        scheduler->wall_offset_ns = scheduler_wall_time(scheduler).ns - scheduler->clock->now(scheduler->clock).ns;
+        scheduler->wall_offset_expires = instant_add(scheduler->now, WALL_OFFSET_LIFE);
+    }
+    return (struct wall_time){scheduler->now.ns + scheduler->wall_offset_ns};
 }
 
 void scheduler_collect_mail(struct scheduler *scheduler)

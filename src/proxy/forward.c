@@ -215,7 +215,8 @@ void forward_response_head(const struct exchange *exchange, struct head *respons
     const struct exchange_record *record = &exchange->record;
     if (!head_has(response, FIELD_DATE)) {
         struct date_string storage;
-        head_add(response, FIELD_DATE, calendar_format_http(scheduler_wall_time(exchange->task.scheduler), &storage));
+        struct wall_time now = scheduler_rough_wall_time(exchange->task.scheduler);
+        head_add(response, FIELD_DATE, calendar_format_http(now, &storage));
     }
     if (!head_has(response, FIELD_X_REQUEST_ID))
         head_add(response, FIELD_X_REQUEST_ID, record_request_id(record));

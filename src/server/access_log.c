@@ -143,23 +143,16 @@ void access_log_init(struct access_log *log, struct scheduler *scheduler, struct
     task_init(&log->task, scheduler, run);
 }
 
-static void begin_batch(struct access_log *log)
-{
-    struct scheduler *scheduler = log->task.scheduler;
-    buffer_reserve(&log->lines, GATHERING_ROOM);
-    task_wake_at(&log->task, log->next_flush);
-    log->wall_offset_ns = scheduler_wall_time(scheduler).ns - scheduler_read_clock(scheduler).ns;
-}
-
 void access_log_add(struct access_log *log, const struct exchange_record *record)
 {
     struct buffer *out = &log->lines;
-    if (buffer_is_empty(out))
-        begin_batch(log);
-    struct wall_time time = {task_now(&log->task).ns + log->wall_offset_ns};
+    if (buffer_is_empty(out)) {
+        buffer_reserve(out, GATHERING_ROOM);
+        task_wake_at(&log->task, log->next_flush);
+    }
     struct date_string date;
     buffer_append(out, TEXT("{\"time\":\""));
-    buffer_append(out, calendar_format_rfc3339(time, &date));
+    buffer_append(out, calendar_format_rfc3339(scheduler_rough_wall_time(log->task.scheduler), &date));
     buffer_append_byte(out, '"');
     add_request(out, record);
     add_outcome(out, record);

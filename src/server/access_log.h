@@ -9,7 +9,6 @@ struct access_log {
     struct log_writer *writer;
     struct buffer lines;
     struct instant next_flush;
-    int64_t wall_offset_ns; /* from the monotonic clock, so that a line needs no reading of its own */
 };
 
 /* A descriptor for what the configuration names, or a negative errno. */

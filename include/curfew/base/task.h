@@ -18,6 +18,8 @@
 struct scheduler {
     const struct clock *clock;
     struct instant now; /* the last reading, so never ahead of the clock */
+    int64_t wall_offset_ns;
+    struct instant wall_offset_expires;
     struct list ready;
     struct timer_wheel alarms;
 
@@ -43,6 +45,10 @@ struct doorbell {
 void scheduler_init(struct scheduler *scheduler, const struct clock *clock);
 struct instant scheduler_read_clock(struct scheduler *scheduler);
 struct wall_time scheduler_wall_time(const struct scheduler *scheduler);
+
+/* The wall time at `now`, which seldom needs a clock. For labels, since a step of the clock shows a moment late. */
+struct wall_time scheduler_rough_wall_time(struct scheduler *scheduler);
+
 void scheduler_collect_mail(struct scheduler *scheduler);
 
 /* Runs tasks until none is awake. Call it again when the next of `alarms` is due. */
