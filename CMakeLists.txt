@@ -4,6 +4,7 @@ project(curfew VERSION 0.1.0 DESCRIPTION "A reverse proxy that enforces deadline
 option(CURFEW_TESTS "Build the unit and simulation tests (needs cmocka)" OFF)
 option(CURFEW_WERROR "Treat compiler warnings as errors" OFF)
 set(CURFEW_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(CURFEW_PROFILE "" CACHE STRING "The step of GCC's profile-guided optimisation: generate or use")
 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

@@ -14,6 +14,23 @@ endif()
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
 set(CMAKE_C_FLAGS_RELEASE "-O3 -g -DNDEBUG")
 
+# GCC would clear a struct with a string instruction, which takes longer to start than the call.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    add_compile_options($<$<CONFIG:Release>:-mstringop-strategy=libcall>)
+endif()
+
+# scripts/build takes both steps, with a training run between them.
+if(CURFEW_PROFILE STREQUAL "generate")
+    add_compile_options(-fprofile-generate)
+    add_link_options(-fprofile-generate)
+elseif(CURFEW_PROFILE STREQUAL "use")
+    # Threads race on the counters, and code that was not run, or has been edited since, is optimised as usual.
+    add_compile_options(-fprofile-use -fprofile-correction -fprofile-partial-training -Wno-missing-profile
+                        -Wno-coverage-mismatch)
+    # Once text_copy() is inlined on a short array, GCC warns of its branch for long texts.
+    add_link_options(-Wno-stringop-overread)
+endif()
+
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 include(CheckPIESupported)
 check_pie_supported()

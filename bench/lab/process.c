@@ -113,6 +113,12 @@ int process_wait(pid_t process, struct duration patience)
     return process_end(process);
 }
 
+int process_ask_to_end(pid_t process, struct duration patience)
+{
+    kill(process, SIGTERM);
+    return process_wait(process, patience);
+}
+
 struct family family_of(pid_t leader)
 {
     struct family family = {0};

@@ -37,6 +37,9 @@ int process_end(pid_t process);
 /* The same, once it has exited or patience has run out. */
 int process_wait(pid_t process, struct duration patience);
 
+/* The same, after a SIGTERM. */
+int process_ask_to_end(pid_t process, struct duration patience);
+
 /* A process with those that it has started. */
 struct family {
     pid_t members[64];

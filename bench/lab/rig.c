@@ -257,8 +257,12 @@ bool rig_start(struct rig *rig)
 
 void rig_stop(struct rig *rig)
 {
-    for (size_t i = 0; i < rig->hop_count; i++)
-        process_end(rig->hops[i]);
+    for (size_t i = 0; i < rig->hop_count; i++) {
+        if (value_is_set(rig->values, "drain"))
+            process_ask_to_end(rig->hops[i], seconds(PATIENCE_SECONDS));
+        else
+            process_end(rig->hops[i]);
+    }
     for (struct rig_upstream *upstream = rig->upstreams; upstream < rig->upstreams + rig->upstream_count; upstream++) {
         process_end(upstream->process);
         close(upstream->listener);

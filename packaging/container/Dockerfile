@@ -4,7 +4,7 @@ WORKDIR /source
 COPY scripts/setup scripts/
 RUN scripts/setup
 COPY . .
-RUN cmake -S . -B /build && cmake --build /build --target curfew --parallel "$(nproc)" && strip /build/curfew
+RUN scripts/build /build && strip /build/curfew
 
 FROM debian:12-slim
 RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates libhiredis0.14 libjansson4 \

@@ -85,8 +85,7 @@ INLINE_ACROSS_FILES void *memory_take(size_t size)
     return block;
 }
 
-/* Given a constant size, the compiler would use a string instruction that takes longer to start than a call. */
-__attribute__((noipa)) void *memory_take_zeroed(size_t size)
+INLINE_ACROSS_FILES void *memory_take_zeroed(size_t size)
 {
     return memset(memory_take(size), 0, size);
 }

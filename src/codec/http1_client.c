@@ -198,7 +198,11 @@ static void release_stream(struct http1_client *client)
 static void close_link(struct http1_client *client)
 {
     struct stream *stream = client->stream;
-    bool reset = stream && !stream->incoming.ended && client->bytes_written > LONGEST_SURELY_SENT;
+    bool cancels = stream && !stream->incoming.ended;
+    bool reset = cancels && client->bytes_written > LONGEST_SURELY_SENT;
+    /* This tells the server sooner than closing does, and with nothing else to do the extra call is free. */
+    if (cancels && !reset && task_is_alone(&client->link.task) && transport_is_flushed(client->link.transport))
+        transport_shut_down(client->link.transport);
     if (stream && stream->tunnel)
         stream_fail(stream, STREAM_CLOSED, NULL);
     if (stream)

@@ -330,10 +330,8 @@ static llhttp_errno_t execute(struct http1_parse *parse, struct buffer *input)
 static struct http1_parse *resume(struct http1_reader *reader, struct stream *stream, struct head_limits limits)
 {
     if (!reader->parse) {
-        reader->parse = MEMORY_NEW(struct http1_parse);
-        reader->parse->reader = reader;
-        reader->parse->stream = stream;
-        reader->parse->limits = limits;
+        reader->parse = memory_take(sizeof *reader->parse);
+        *reader->parse = (struct http1_parse){.reader = reader, .stream = stream, .limits = limits};
         start_message(reader->parse);
     }
     return reader->parse;

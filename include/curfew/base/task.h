@@ -75,6 +75,12 @@ static inline void task_wake(struct task *task)
         list_push_back(&task->scheduler->ready, &task->ready);
 }
 
+/* For a running task: whether no other is awake. */
+static inline bool task_is_alone(const struct task *task)
+{
+    return list_is_empty(&task->scheduler->ready);
+}
+
 static inline struct instant task_now(const struct task *task)
 {
     return task->scheduler->now;
