@@ -147,6 +147,20 @@ def test_error_responses_spoil_a_cpu_figure(scenario, client):
     assert "with the wrong status" in spoilt["failed"] and "median" not in spoilt
 
 
+@needs("wrk")
+def test_proxies_that_take_turns_are_each_judged_by_their_own_work(scenario):
+    path = scenario(measure="cpu", client="wrk -t1 -c4 -d{{seconds}}s --timeout 20s {{url}}",
+                    proxies=["curfew", "curfew-unlimited"], values={"log": True},
+                    upstreams=["--delay 1ms\n#if unlimited\n--errors 20%\n#end"])
+    sound, spoilt = json.loads(run_lab("compare", path, "--quick", "--json").stdout)["scenarios"][0]["rows"]
+    assert sound["median"]["cpu_us"] > 0 and "with the wrong status" in spoilt["failed"]
+
+
+def test_tunnels_outlast_being_stopped_between_turns():
+    rows = rows_of("websocket", "--quick", "--proxy", "curfew", "--proxy", "curfew-unlimited")
+    assert [row["median"]["rate"] > 0 for row in rows] == [True, True]
+
+
 def test_an_interrupt_stops_and_removes_everything(scenario, tmp_path):
     scratch = tmp_path / "scratch"
     scratch.mkdir()
