@@ -289,14 +289,24 @@ static int close_with_errno(int descriptor)
     return -error;
 }
 
+static void set_outgoing_options(int descriptor)
+{
+    /* We always speak first, and on a connecting socket this lets the handshake's last packet carry our first bytes. */
+    enable(descriptor, IPPROTO_TCP, TCP_DEFER_ACCEPT);
+    /*
+     * Every cancellation closes a connection. If each port then sat out a minute in TIME_WAIT, some 500 a second would
+     * use them all up. This way the port is free once the FIN has been acknowledged.
+     */
+    setsockopt(descriptor, IPPROTO_TCP, TCP_LINGER2, &(int){-1}, sizeof(int));
+}
+
 static int start_connecting(const struct address *address)
 {
     int descriptor = open_socket(address);
     if (descriptor < 0)
         return descriptor;
-    /* We always speak first, and on a connecting socket this lets the handshake's last packet carry our first bytes. */
     if (address->any.sa_family != AF_UNIX)
-        enable(descriptor, IPPROTO_TCP, TCP_DEFER_ACCEPT);
+        set_outgoing_options(descriptor);
     if (connect(descriptor, &address->any, address_size(address)) < 0 && errno != EINPROGRESS)
         return close_with_errno(descriptor);
     return descriptor;

@@ -1,10 +1,12 @@
 """No work for nobody: what happens upstream when the client leaves or time runs out."""
 import itertools
+import socket
 import threading
+from pathlib import Path
 
 import pytest
 
-from support import CHUNKED, LATENESS, Client, assert_on_time, chunk, hang, reply, stream, wait_until
+from support import CHUNKED, LATENESS, PATIENCE, Client, assert_on_time, chunk, hang, reply, stream, wait_until
 
 WAIT_ON_HALF_CLOSE = {"listen": [{"half_close": "wait"}]}
 LEAVING = pytest.mark.parametrize("leave", [Client.close, Client.reset], ids=["close", "reset"])
@@ -23,6 +25,19 @@ def test_a_client_that_leaves_cancels_the_upstream(serve, proxy_to, leave):
     leave(client)
     assert_cancelled_promptly(request)
     assert proxy.log_line(status=499, reason="client_left")["delivery"] == "unknown"
+
+
+def test_a_cancellation_is_an_orderly_close_that_leaves_no_port_in_time_wait(cleanup, proxy_to):
+    listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+    listener.settimeout(PATIENCE)
+    proxy = proxy_to(f"http://127.0.0.1:{listener.getsockname()[1]}", budget="60s")
+    client = proxy.connect().start()
+    with listener.accept()[0] as upstream:
+        upstream.settimeout(PATIENCE)
+        ports = [f"0100007F:{port:04X}" for _, port in (upstream.getpeername(), upstream.getsockname())]
+        client.close()
+        wait_until(lambda: " ".join(ports) not in Path("/proc/net/tcp").read_text(), "the port to be free")
+        assert upstream.makefile("rb").read().startswith(b"GET / ")
 
 
 @LEAVING
