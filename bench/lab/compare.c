@@ -309,7 +309,7 @@ const struct command compare_command = {
             "  --proxy NAME       run only this one; may be repeated\n"
             "  --case NAME        run only this case of a scenario; may be repeated\n"
             "  --rounds N         by default 3\n"
-            "  --seconds N        the length of a run that measures CPU; by default 3\n"
+            "  --seconds N        how long each proxy runs when CPU is measured; by default 3\n"
             "  --quick            one round, and 2 seconds\n"
             "  --set NAME=VALUE   replace a scenario's value, such as workers=2, http2=true or path=/search\n"
             "  --config FILE      run curfew with your own file, which uses ${LAB_LISTEN} and ${LAB_UPSTREAM}\n"
