@@ -212,6 +212,11 @@ static void close_link(struct http1_client *client)
     MEMORY_DELETE(client);
 }
 
+static bool is_about_to_speak(const struct http1_client *client)
+{
+    return client->stream && (client->framing == FRAMING_UNDECIDED || transport_is_posted(client->link.transport));
+}
+
 static void run(struct task *task)
 {
     struct http1_client *client = CONTAINER_OF(task, struct http1_client, link.task);
@@ -220,6 +225,8 @@ static void run(struct task *task)
         release_stream(client);
         next = stay_idle(client);
     }
+    if (next == NEXT_CLOSE || !is_about_to_speak(client))
+        link_set_note_spoken(client->link.set, client->link.transport);
     if (next == NEXT_CLOSE)
         close_link(client);
 }

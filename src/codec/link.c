@@ -8,6 +8,14 @@ void link_set_init(struct link_set *set, struct task *watcher)
     list_init(&set->parting);
 }
 
+void link_set_note_spoken(struct link_set *set, const struct transport *transport)
+{
+    if (set->newcomer != transport)
+        return;
+    set->newcomer = NULL;
+    task_wake(set->watcher);
+}
+
 void link_set_close(struct link_set *set)
 {
     set->closing = true;

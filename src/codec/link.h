@@ -12,6 +12,11 @@ struct link_set {
     struct list available; /* those that can send a request now, the most recently used first */
     struct list parting;   /* tunnels whose last bytes are still leaving */
     size_t count;
+    /*
+     * A connection that was made at once and has yet to speak. Its handshake ends with its first bytes, so until then
+     * the server cannot count it, and would let in more than its backlog holds. No other is started meanwhile.
+     */
+    const struct transport *newcomer;
     unsigned streams_per_link; /* as the latest link found */
     struct task *watcher;      /* woken when the set empties, and when anything changes while `wanted` */
     bool wanted;
@@ -30,6 +35,9 @@ struct link {
 };
 
 void link_set_init(struct link_set *set, struct task *watcher);
+
+/* The transport has sent its first bytes, or is not about to. */
+void link_set_note_spoken(struct link_set *set, const struct transport *transport);
 
 /* Links close as soon as they carry no stream. */
 void link_set_close(struct link_set *set);

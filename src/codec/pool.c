@@ -166,6 +166,9 @@ static void run_dial(struct task *task)
     struct dial *dial = CONTAINER_OF(task, struct dial, task);
     struct pool *pool = dial->pool;
     enum progress progress = advance_dial(dial);
+    /* Only plain HTTP/1.1 has said nothing yet. */
+    if (progress != PROGRESS_DONE || dial->greeting || dial->transport->tls)
+        link_set_note_spoken(&pool->links, dial->transport);
     if (progress == PROGRESS_PENDING && !pool->links.closing && !instant_reached(dial->deadline, task_now(task)))
         return;
 
@@ -206,6 +209,8 @@ static bool start_dial(struct pool *pool)
     task_wake_at(&dial->task, dial->deadline);
     list_push_back(&pool->dials, &dial->node);
     pool->dial_count++;
+    if (dial->transport->writable)
+        pool->links.newcomer = dial->transport;
     return true;
 }
 
@@ -227,7 +232,7 @@ static void run_pool(struct task *task)
 {
     struct pool *pool = CONTAINER_OF(task, struct pool, task);
     serve_waiters(pool);
-    while (has_unprovided_waiters(pool)) {
+    while (has_unprovided_waiters(pool) && !pool->links.newcomer) {
         if (!start_dial(pool)) {
             task_wake_at(task, instant_add(task_now(task), PAUSE_WHILE_BUSY));
             break;

@@ -320,6 +320,9 @@ struct transport *socket_connect(struct network *network, const struct address *
         return NULL;
     /* Within one machine it is made by now, and finding that out costs less than a turn of the loop. */
     bool connected = is_ready_for(descriptor, POLLOUT);
+    /* Otherwise the backlog was full. All who wait will try again at one moment, and must then be counted at once. */
+    if (!connected && is_loopback(address))
+        setsockopt(descriptor, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){0}, sizeof(int));
     struct transport *transport = watch(CONTAINER_OF(network, struct loop, network), descriptor, owner, connected);
     if (transport && connected)
         task_wake(owner);

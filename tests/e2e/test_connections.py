@@ -1,4 +1,5 @@
 """Keep-alive, pipelining, pools, workers and address families."""
+import signal
 import socket
 import threading
 
@@ -17,6 +18,19 @@ def test_clients_share_one_upstream_connection_in_turn(serve, proxy_to):
     proxy = proxy_to(service)
     assert [proxy.get("/", {"Connection": "close"}).status for _ in range(5)] == [200] * 5
     assert len(service.connections) == 1
+
+
+def test_a_burst_is_not_sent_into_connections_that_a_full_backlog_has_dropped(cleanup, proxy_to):
+    listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0), backlog=3))
+    proxy = proxy_to(f"http://127.0.0.1:{listener.getsockname()[1]}", budget="500ms",
+                     upstream={"concurrency": "none"}, top={"workers": 1})
+    clients = [proxy.connect() for _ in range(30)]
+    proxy.signal(signal.SIGSTOP)
+    for client in clients:
+        client.start("POST", "/", {"Content-Length": 0})
+    proxy.signal(signal.SIGCONT)
+    deliveries = [client.read_response().headers["Curfew-Delivery"] for client in clients]
+    assert deliveries.count("unknown") <= 4  # Linux holds one more than the backlog
 
 
 def test_a_client_that_asks_for_a_close_gets_it(serve, proxy_to):

@@ -259,7 +259,13 @@ struct transport *wire_dial(struct world *world, uint16_t port, struct task *own
 struct transport *wire_connect(struct network *network, const struct address *address, struct task *owner, int *error)
 {
     *error = 0;
-    return wire_dial(CONTAINER_OF(network, struct world, network), address_port(address), owner);
+    struct transport *transport = wire_dial(CONTAINER_OF(network, struct world, network), address_port(address), owner);
+    /* As within one machine, where a connection is ready when connect() returns. */
+    const struct wire_end *end = wire_end_of(transport);
+    transport->writable = end->other && has_come(end, end->established);
+    if (transport->writable)
+        task_wake(owner);
+    return transport;
 }
 
 void wire_ration(struct transport *transport, size_t bytes)

@@ -56,7 +56,7 @@ struct transport {
 
 /* Makes outgoing connections. */
 struct network {
-    /* NULL with an errno in *error, or a transport for transport_establish(). */
+    /* NULL with an errno in *error, or a transport for transport_establish(). It may be writable already. */
     struct transport *(*connect)(struct network *network, const struct address *address, struct task *owner,
                                  int *error);
 };
