@@ -20,10 +20,10 @@ if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_6
 endif()
 
 # scripts/build takes both steps, with a training run between them.
-if(CURFEW_PROFILE STREQUAL "generate")
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CURFEW_PROFILE STREQUAL "generate")
     add_compile_options(-fprofile-generate)
     add_link_options(-fprofile-generate)
-elseif(CURFEW_PROFILE STREQUAL "use")
+elseif(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CURFEW_PROFILE STREQUAL "use")
     # Threads race on the counters, and code that was not run, or has been edited since, is optimised as usual.
     add_compile_options(-fprofile-use -fprofile-correction -fprofile-partial-training -Wno-missing-profile
                         -Wno-coverage-mismatch)

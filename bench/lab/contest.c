@@ -120,6 +120,13 @@ static void take_turns(const struct turns *turns, struct trial *trials, size_t c
         conclude_trial(trial, trial->has_begun && turns->finish(&trial->rig, trial->state, trial->results));
 }
 
+static bool may_share_the_round(const struct contest *contest, const struct trial *trial)
+{
+    /* Two proxies with the user's own file would meet at whatever port or path it names. */
+    const json_t *baseline = json_object_get(contest->rules->proxies, BASELINE);
+    return value_is_set(trial->rig.values, "turn_ms") && !json_object_get(baseline, "own_configuration");
+}
+
 /* Each round starts with another proxy, so that none always follows the same one. */
 static void run_round(const struct contest *contest, json_t *one_case, json_t *entries)
 {
@@ -130,8 +137,10 @@ static void run_round(const struct contest *contest, json_t *one_case, json_t *e
         struct trial *trial = &trials[waiting];
         if (!prepare_trial(contest, one_case, json_array_get(entries, (contest->round + i) % count), trial))
             continue;
-        if (measure->turns)
+        if (measure->turns && may_share_the_round(contest, trial))
             waiting++;
+        else if (measure->turns)
+            take_turns(measure->turns, trial, 1);
         else
             conclude_trial(trial, !trial->rig.is_skipped && measure->run(&trial->rig, trial->results));
     }

@@ -10,7 +10,7 @@ struct column {
 };
 
 /*
- * A machine's speed drifts from second to second. For a measure made of these steps all the proxies are up at once
+ * A machine's speed drifts from second to second. For a measure made of these steps all the proxies can be up at once
  * and take short turns, so that they share the drift. Each step is given the same state, at first all zeroes.
  */
 struct turns {

@@ -150,10 +150,24 @@ def test_error_responses_spoil_a_cpu_figure(scenario, client):
 @needs("wrk")
 def test_proxies_that_take_turns_are_each_judged_by_their_own_work(scenario):
     path = scenario(measure="cpu", client="wrk -t1 -c4 -d{{seconds}}s --timeout 20s {{url}}",
-                    proxies=["curfew", "curfew-unlimited"], values={"log": True},
+                    proxies=["curfew", "curfew-unlimited"], values={"log": True, "turn_ms": 50},
                     upstreams=["--delay 1ms\n#if unlimited\n--errors 20%\n#end"])
     sound, spoilt = json.loads(run_lab("compare", path, "--quick", "--json").stdout)["scenarios"][0]["rows"]
     assert sound["median"]["cpu_us"] > 0 and "with the wrong status" in spoilt["failed"]
+
+
+@needs("wrk")
+def test_without_turns_a_slow_upstream_bounds_the_rate(scenario):
+    path = scenario(measure="cpu", client="wrk -t1 -c20 -d{{seconds}}s --timeout 20s {{url}}",
+                    proxies=["curfew", "curfew-unlimited"], upstreams=["--delay 100ms"])
+    assert [0 < row["median"]["rate"] < 240 for row in rows_of(path, "--quick")] == [True, True]
+
+
+def test_two_builds_can_run_a_configuration_that_names_a_port(tmp_path, free_port):
+    own = tmp_path / "own.yaml"
+    own.write_text(f"{OWN_CONFIGURATION.replace('/search', '/')}admin: {free_port().address}")
+    rows = rows_of("departure", "--quick", "--proxy", "curfew", "--config", own, "--baseline", BUILD / "curfew")
+    assert [len(row["runs"]) for row in rows] == [1, 1]
 
 
 def test_tunnels_outlast_being_stopped_between_turns():
