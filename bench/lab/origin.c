@@ -88,7 +88,7 @@ static void accept_connections(struct origin *origin)
 {
     struct entrance entrance = {.tls = origin->tls};
     int descriptor;
-    while ((descriptor = socket_accept(origin->listener, &entrance.peer)) >= 0) {
+    while ((descriptor = socket_accept(origin->listener, &entrance.peer, true)) >= 0) {
         struct transport *transport = socket_adopt(origin->loop, descriptor, &origin->task);
         if (transport)
             service_adopt(&origin->service, transport, &entrance);

@@ -373,7 +373,7 @@ bool socket_local_address(int descriptor, struct address *address)
     return getsockname(descriptor, &address->any, &(socklen_t){sizeof *address}) == 0;
 }
 
-int socket_accept(struct transport *listener, struct address *peer)
+int socket_accept(struct transport *listener, struct address *peer, bool looks_for_more)
 {
     if (!listener->readable)
         return -EAGAIN;
@@ -385,7 +385,7 @@ int socket_accept(struct transport *listener, struct address *peer)
     if (!socket_error_is_local(error))
         resume_reading(socket);
     /* An accept() that finds nobody has already made a socket, so it is cheaper to ask. */
-    listener->readable = error ? error != EAGAIN : is_ready_for(socket->descriptor, POLLIN);
+    listener->readable = error ? error != EAGAIN : looks_for_more && is_ready_for(socket->descriptor, POLLIN);
     return error ? -error : descriptor;
 }
 

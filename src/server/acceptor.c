@@ -70,7 +70,7 @@ static bool may_complain(struct acceptor *acceptor)
 }
 
 /* Returns 0, or the errno that stopped it. */
-static int accept_one(struct acceptor *acceptor, size_t index)
+static int accept_one(struct acceptor *acceptor, size_t index, bool looks_for_more)
 {
     const struct config *config = acceptor->generation->config;
     const struct listener_config *listener = &config->listen.items[index];
@@ -83,7 +83,7 @@ static int accept_one(struct acceptor *acceptor, size_t index)
         return EMFILE;
 
     struct entrance entrance = {.tls = listener->tls, .wait_on_half_close = listener->wait_on_half_close};
-    int descriptor = socket_accept(socket, &entrance.peer);
+    int descriptor = socket_accept(socket, &entrance.peer, looks_for_more);
     if (descriptor < 0) {
         if (socket_error_is_local(-descriptor) && may_complain(acceptor))
             diagnose("cannot accept connections for now: %s", strerror(-descriptor));
@@ -101,11 +101,11 @@ static int accept_one(struct acceptor *acceptor, size_t index)
     return 0;
 }
 
-static void accept_some(struct acceptor *acceptor, size_t index, size_t most)
+static void accept_some(struct acceptor *acceptor, size_t index, size_t most, bool looks_for_more)
 {
     int error = 0;
     for (size_t count = 0; count < most && error != EAGAIN && !socket_error_is_local(error); count++)
-        error = accept_one(acceptor, index);
+        error = accept_one(acceptor, index, looks_for_more);
     /* A listener that is left readable stops being watched, so it is an alarm that brings us back. */
     if (error != EAGAIN) {
         struct duration pause = socket_error_is_local(error) ? PAUSE_WHEN_FULL : seconds(0);
@@ -116,8 +116,10 @@ static void accept_some(struct acceptor *acceptor, size_t index, size_t most)
 static void run(struct task *task)
 {
     struct acceptor *acceptor = CONTAINER_OF(task, struct acceptor, task);
+    /* With nothing else to do the next turn comes at once, and its poll says for free whether there are more. */
+    bool is_busy = !task_is_alone(task);
     for (size_t i = 0; i < acceptor->listeners.count; i++)
-        accept_some(acceptor, i, ACCEPTS_PER_TURN);
+        accept_some(acceptor, i, ACCEPTS_PER_TURN, is_busy);
 }
 
 struct acceptor *acceptor_new(struct crew *crew, struct loop *loop)
@@ -137,7 +139,7 @@ static void close_listeners(struct acceptor *acceptor)
         if (!socket)
             continue;
         socket->readable = true;
-        accept_some(acceptor, i, SOMAXCONN);
+        accept_some(acceptor, i, SOMAXCONN, true);
         transport_close(socket);
     }
     free(acceptor->listeners.items);

@@ -124,7 +124,7 @@ static int accept_one(struct admin *admin)
     if (admin->connections >= MOST_CONNECTIONS)
         return EMFILE;
     struct entrance entrance = {.wait_on_half_close = true, .surplus = admin->connections >= MOST_KEPT_CONNECTIONS};
-    int descriptor = socket_accept(admin->listener, &entrance.peer);
+    int descriptor = socket_accept(admin->listener, &entrance.peer, true);
     if (descriptor < 0)
         return -descriptor;
     struct transport *transport = socket_adopt(admin->supervisor->loop, descriptor, &admin->task);

@@ -15,8 +15,11 @@ bool socket_local_address(int descriptor, struct address *address);
 /* Takes over a connected or listening descriptor. NULL, with the descriptor closed, if it cannot be watched. */
 struct transport *socket_adopt(struct loop *loop, int descriptor, struct task *owner);
 
-/* On an adopted listener: a connected descriptor, or -EAGAIN when nobody is waiting. */
-int socket_accept(struct transport *listener, struct address *peer);
+/*
+ * On an adopted listener: a connected descriptor, or -EAGAIN when nobody is waiting. Unless it looks for more, which
+ * costs a system call, the next connection is left for the next turn of the loop.
+ */
+int socket_accept(struct transport *listener, struct address *peer, bool looks_for_more);
 
 /* Whether an errno means that this machine ran out of something, so that no peer is to blame. */
 bool socket_error_is_local(int error);
