@@ -17,8 +17,8 @@ struct http1_client {
 
     /* The current request. */
     struct stream *stream;
-    enum http1_framing framing;
     size_t bytes_written;
+    enum http1_framing framing;
     bool has_sent, offers_websocket, upgraded;
 };
 
@@ -164,7 +164,7 @@ static enum next carry(struct http1_client *client)
     struct stream *stream = client->stream;
     if (stream->tunnel)
         return carry_tunnel(&client->link, stream);
-    if (!stream->user)
+    if (!stream->user || stream->doomed)
         return client->framing == FRAMING_UNDECIDED ? NEXT_IDLE : NEXT_CLOSE;
     if (client->upgraded)
         return NEXT_WAIT;
@@ -200,8 +200,8 @@ static void close_link(struct http1_client *client)
     struct stream *stream = client->stream;
     bool cancels = stream && !stream->incoming.ended;
     bool reset = cancels && client->bytes_written > LONGEST_SURELY_SENT;
-    /* This tells the server sooner than closing does, and with nothing else to do the extra call is free. */
-    if (cancels && !reset && task_is_alone(&client->link.task) && transport_is_flushed(client->link.transport))
+    /* This tells the server sooner than closing does. */
+    if (cancels && !reset && stream->doomed && transport_is_flushed(client->link.transport))
         transport_shut_down(client->link.transport);
     if (stream && stream->tunnel)
         stream_fail(stream, STREAM_CLOSED, NULL);

@@ -114,6 +114,13 @@ static void free_if_unused(struct stream *stream)
     MEMORY_DELETE(stream);
 }
 
+void stream_doom(struct stream *stream)
+{
+    stream->doomed = true;
+    wake_wire(stream);
+    stream_wake_user(stream);
+}
+
 void stream_close(struct stream *stream)
 {
     stream->user = NULL;

@@ -334,12 +334,24 @@ static struct failure find_deputys_limit(struct exchange *exchange)
     return failure;
 }
 
+/* When the worker has nothing else to do, the upstream hears that its work is unwanted before the books are closed. */
+static bool cancel_first(struct exchange *exchange)
+{
+    const struct attempt *attempt = exchange->course.running[0];
+    struct stream *stream = attempt ? attempt_stream(attempt) : NULL;
+    if (!stream || stream->doomed || stream->must_finish || !stream->sent || !task_is_alone(&exchange->task))
+        return false;
+    stream_doom(stream);
+    return true;
+}
+
 enum exchange_state course_advance(struct exchange *exchange)
 {
     struct course *course = &exchange->course;
     struct failure failure;
     if (exchange_client_failed(exchange, course_phase(exchange), &failure))
-        return exchange_fail(exchange, failure);
+        return failure.reason == REASON_CLIENT_LEFT && cancel_first(exchange) ? EXCHANGE_ATTEMPTING
+                                                                              : exchange_fail(exchange, failure);
 
     for (;;) {
         bool is_late = exchange_timer_fired(exchange, exchange->deadline, REASON_DEADLINE_EXCEEDED);

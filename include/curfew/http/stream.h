@@ -51,6 +51,7 @@ struct stream {
     bool backlogged : 1; /* the wire holds bytes of the request that the peer is not reading */
     bool tunnel : 1;
     bool must_finish : 1; /* set by the user: no mere suspicion of the connection may cancel it */
+    bool doomed : 1;      /* the user is about to close it, and the wire may act as though it had */
 };
 
 /* Who is at the other end of an accepted connection. */
@@ -117,6 +118,9 @@ void stream_begin_tunnel(struct stream *stream);
 
 /* Counts bytes that the kernel sent on its own, which is all that moves while a slow peer drains a full socket. */
 struct instant stream_last_activity(const struct stream *stream);
+
+/* Says that a close is coming. The wire runs before the user does again. */
+void stream_doom(struct stream *stream);
 
 void stream_close(struct stream *stream);
 

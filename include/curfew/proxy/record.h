@@ -15,14 +15,14 @@ struct failure {
 struct exchange_record {
     struct head *request; /* as it came, but always with an X-Request-Id */
     struct peer peer;
+    enum reason would_reason;  /* under `mode: observe`; REASON_OK if nothing would have been done */
     const struct route *route; /* NULL if none was found */
     struct upstream *upstream; /* of the attempt that decided the outcome, or NULL */
     struct server *server;     /* likewise */
     struct trace *trace;       /* NULL unless it is sampled for `tracing` */
 
-    struct failure outcome;   /* REASON_OK for a response relayed whole */
-    enum reason would_reason; /* under `mode: observe`; REASON_OK if nothing would have been done */
-    uint16_t status;          /* given to the client; for an RPC error, the one that plain HTTP would have had */
+    struct failure outcome; /* REASON_OK for a response relayed whole */
+    uint16_t status;        /* given to the client; for an RPC error, the one that plain HTTP would have had */
     uint16_t upstream_status;
     uint16_t attempts, retries, hedges;
     uint16_t cancellations; /* attempts that had been sent */
