@@ -24,12 +24,12 @@ endif()
 file(STRINGS ${LLHTTP_INCLUDE_DIR}/llhttp.h llhttp_version REGEX "^#define LLHTTP_VERSION_(MAJOR|MINOR|PATCH) ")
 list(TRANSFORM llhttp_version REPLACE "^.* " "")
 list(JOIN llhttp_version "." llhttp_version)
-if(llhttp_version VERSION_LESS 9.2.1)
+if(llhttp_version VERSION_LESS 9.4.3)
     set(found_in ${LLHTTP_INCLUDE_DIR})
     unset(LLHTTP_INCLUDE_DIR CACHE)
     unset(LLHTTP_LIBRARY CACHE)
-    message(FATAL_ERROR "llhttp ${llhttp_version} in ${found_in} accepts ambiguous framing; curfew needs 9.2.1 or "
-                        "newer. Run scripts/setup, or add a newer one's prefix to CMAKE_PREFIX_PATH.")
+    message(FATAL_ERROR "llhttp in ${found_in} is version ${llhttp_version}, and curfew needs 9.4.3. "
+                        "Run scripts/setup, or add a newer one's prefix to CMAKE_PREFIX_PATH.")
 endif()
 
 add_library(llhttp UNKNOWN IMPORTED)

@@ -1,7 +1,12 @@
-add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla)
-if(CURFEW_WERROR)
-    add_compile_options(-Werror)
+# Clang serves the fuzzers.
+set(oldest_GNU 16)
+set(oldest_Clang 22)
+if(CMAKE_C_COMPILER_VERSION VERSION_LESS oldest_${CMAKE_C_COMPILER_ID})
+    message(FATAL_ERROR "curfew needs GCC ${oldest_GNU} or Clang ${oldest_Clang}, and ${CMAKE_C_COMPILER} is version "
+                        "${CMAKE_C_COMPILER_VERSION}. Name a newer one in CC, and delete ${PROJECT_BINARY_DIR}.")
 endif()
+
+add_compile_options(-Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat=2 -Wvla)
 
 if(CURFEW_SANITIZE)
     add_compile_options(-fsanitize=${CURFEW_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -20,5 +20,5 @@ void admin_free(struct admin *admin);
 void metrics_write(const struct supervisor *supervisor, struct buffer *out);
 void status_write(const struct supervisor *supervisor, struct buffer *out);
 
-/* The files of src/server/page, which the build embeds. */
+/* The files of src/server/page. */
 extern const struct text page_html, page_css, page_js;
