@@ -6,7 +6,7 @@ if(CMAKE_C_COMPILER_VERSION VERSION_LESS oldest_${CMAKE_C_COMPILER_ID})
                         "${CMAKE_C_COMPILER_VERSION}. Name a newer one in CC, and delete ${PROJECT_BINARY_DIR}.")
 endif()
 
-add_compile_options(-Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat=2 -Wvla)
+add_compile_options(-Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat=2 -Wvla -Wzero-as-null-pointer-constant)
 
 if(CURFEW_SANITIZE)
     add_compile_options(-fsanitize=${CURFEW_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

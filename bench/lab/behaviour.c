@@ -3,7 +3,7 @@
 #include <math.h>
 
 /* Of the underlying normal distribution. It puts the 99th percentile at 3.2 times the median. */
-#define LOGNORMAL_SIGMA 0.5
+constexpr double LOGNORMAL_SIGMA = 0.5;
 
 static bool parse_distribution(struct text text, void *value)
 {
@@ -39,7 +39,7 @@ const struct setting behaviour_settings[] = {
     {"size", &size_type, offsetof(struct behaviour, size)},
     {"pieces", &count_type, offsetof(struct behaviour, pieces)},
     {"pause", &time_type, offsetof(struct behaviour, pause)},
-    {0},
+    {},
 };
 
 /* A '%' that starts no escape stands for itself, so that "tail=2%:1s" may be typed as it is. */
@@ -65,7 +65,7 @@ const struct setting *behaviour_override(struct behaviour *behaviour, struct tex
         if (setting && !setting_parse(setting, decode(value, storage, sizeof storage), behaviour))
             return setting;
     }
-    return NULL;
+    return nullptr;
 }
 
 double draw_exponential(struct random *random)

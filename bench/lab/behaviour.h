@@ -4,7 +4,7 @@
 #include "curfew/base/random.h"
 #include "settings.h"
 
-#define SIZE_OF_REPORT UINT64_MAX
+constexpr uint64_t SIZE_OF_REPORT = UINT64_MAX;
 
 struct distribution {
     enum {
@@ -31,7 +31,7 @@ struct behaviour {
 
 extern const struct setting behaviour_settings[];
 
-/* Applies the parameters that name a setting. Returns the one whose value is wrong, or NULL. */
+/* Applies the parameters that name a setting. Returns the one whose value is wrong, or nullptr. */
 const struct setting *behaviour_override(struct behaviour *behaviour, struct text query);
 
 struct duration distribution_draw(struct distribution distribution, struct random *random);

@@ -6,13 +6,11 @@
 
 #include "files.h"
 
-enum {
-    TUNNELS = 64,
-};
+constexpr int TUNNELS = 64;
 
 static int open_tunnel(const struct rig *rig)
 {
-    struct buffer head = {0};
+    struct buffer head = {};
     int descriptor = rig_connect(rig);
     dprintf(descriptor, "GET / HTTP/1.1\r\nHost: lab\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
                         "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n");

@@ -3,9 +3,7 @@
 
 #include "rig.h"
 
-enum {
-    MESSAGE_SIZE = 128,
-};
+constexpr int MESSAGE_SIZE = 128;
 
 /* Keeps one message going to and fro in each tunnel. Returns only if something goes wrong, and says what. */
 const char *bounce_messages(const struct rig *rig);

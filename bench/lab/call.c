@@ -26,7 +26,7 @@ struct call {
     struct task task;
     struct list node;
     struct origin *origin;
-    struct stream *stream; /* NULL once the client has left */
+    struct stream *stream; /* nullptr once the client has left */
     struct head *request;
     struct ledger_entry *entry;
     struct behaviour behaviour;
@@ -70,7 +70,7 @@ static struct duration read_told(const struct call *call)
     for (size_t i = 0; i < builtin_deadline_headers.count; i++) {
         const struct deadline_header *header = &builtin_deadline_headers.items[i];
         struct text value = head_value(call->request, header->name.id);
-        if (deadline_header_read(header, value, (struct wall_time){0}, &left) == DEADLINE_PRESENT)
+        if (deadline_header_read(header, value, (struct wall_time){}, &left) == DEADLINE_PRESENT)
             told = duration_min(told, left);
     }
     return told;
@@ -83,7 +83,7 @@ static struct ledger_entry *find_entry(const struct call *call)
     uint64_t sequence;
     if (!text_starts_with(id, TEXT(SEQUENCE_PREFIX)) ||
         !text_to_number(text_skip(id, strlen(SEQUENCE_PREFIX)), &sequence) || sequence >= tally->ledger_size)
-        return NULL;
+        return nullptr;
     return &tally->ledger[sequence];
 }
 
@@ -106,7 +106,7 @@ PRINTF_LIKE(3) static enum stage reply(struct call *call, unsigned status, const
     send_head(call, status, body[0] == '{' ? TEXT("application/json") : TEXT("text/plain"), (int64_t)length);
     if (status_has_body(status) && !head_is_method(call->request, TEXT("HEAD")))
         stream_send_data(call->stream, (struct text){body, length});
-    stream_send_end(call->stream, NULL);
+    stream_send_end(call->stream, nullptr);
     return STAGE_OVER;
 }
 
@@ -132,13 +132,13 @@ static enum stage reply_with_report(struct call *call)
 
 static enum stage accept_websocket(struct call *call)
 {
-    struct buffer key = {0};
+    struct buffer key = {};
     HEAD_FOR_EACH_OF (each, call->request, field_name_of(TEXT("Sec-WebSocket-Key")))
         buffer_append(&key, each.field.value);
     buffer_append(&key, TEXT(WEBSOCKET_GUID));
     unsigned char digest[EVP_MAX_MD_SIZE], proof[2 * EVP_MAX_MD_SIZE];
     unsigned size = 0;
-    EVP_Digest(buffer_text(&key).data, buffer_length(&key), digest, &size, EVP_sha1(), NULL);
+    EVP_Digest(buffer_text(&key).data, buffer_length(&key), digest, &size, EVP_sha1(), nullptr);
     EVP_EncodeBlock(proof, digest, (int)size);
     buffer_clear(&key);
 
@@ -154,7 +154,7 @@ static enum stage accept_websocket(struct call *call)
 static enum stage echo(struct call *call)
 {
     struct stream *stream = call->stream;
-    struct buffer data = {0};
+    struct buffer data = {};
     if (!flow_has_room(&stream->outgoing))
         return STAGE_ECHOING;
     stream_receive(stream, &data);
@@ -163,7 +163,7 @@ static enum stage echo(struct call *call)
         stream_send_buffer(stream, &data);
     if (!stream->incoming.ended)
         return STAGE_ECHOING;
-    stream_send_end(stream, NULL);
+    stream_send_end(stream, nullptr);
     return STAGE_OVER;
 }
 
@@ -193,7 +193,7 @@ static enum stage send_body(struct call *call)
     }
     if (call->unsent)
         return STAGE_SENDING;
-    stream_send_end(call->stream, NULL);
+    stream_send_end(call->stream, nullptr);
     note_answer(call);
     return STAGE_OVER;
 }
@@ -302,7 +302,7 @@ static enum stage begin(struct call *call)
 static enum stage notice_departure(struct call *call)
 {
     stream_close(call->stream);
-    call->stream = NULL;
+    call->stream = nullptr;
     call->origin->tally->cancelled += call->stage != STAGE_ECHOING;
     return call->stage == STAGE_WORKING && !call->origin->settings->obeys_cancellation ? STAGE_WORKING : STAGE_OVER;
 }

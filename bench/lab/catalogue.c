@@ -23,7 +23,7 @@ const char *string_of(const json_t *object, const char *key)
 
 char *catalogue_program_folder(void)
 {
-    char *path = require_memory(realpath("/proc/self/exe", NULL));
+    char *path = require_memory(realpath("/proc/self/exe", nullptr));
     *strrchr(path, '/') = '\0';
     return path;
 }
@@ -52,9 +52,9 @@ static bool read_or_complain(const char *path, struct buffer *content)
 
 static json_t *load_json(const char *path)
 {
-    struct buffer content = {0};
+    struct buffer content = {};
     json_error_t error;
-    json_t *json = NULL;
+    json_t *json = nullptr;
     if (read_or_complain(path, &content) &&
         !(json = json_loadb(buffer_text(&content).data, buffer_length(&content), JSON_REJECT_DUPLICATES, &error)))
         diagnose("%s:%d:%d: %s", path, error.line, error.column, error.text);
@@ -64,7 +64,7 @@ static json_t *load_json(const char *path)
 
 static bool load_template(json_t *proxy)
 {
-    struct buffer content = {0};
+    struct buffer content = {};
     bool is_read = read_or_complain(data_path("proxies", string_of(proxy, "configuration")).string, &content);
     json_object_set_new(proxy, "template", json_string_nocheck(buffer_string(&content)));
     buffer_clear(&content);
@@ -78,7 +78,7 @@ json_t *catalogue_proxies(void)
     json_object_foreach (proxies, name, proxy) {
         if (!load_template(proxy)) {
             json_decref(proxies);
-            return NULL;
+            return nullptr;
         }
     }
     return proxies;
@@ -166,7 +166,7 @@ static bool add_file(json_t *scenarios, const char *path, const json_t *proxies)
     json_t *content = load_json(path), *scenario;
     if (json_is_object(content))
         content = json_pack("[o]", content);
-    bool is_valid = content != NULL;
+    bool is_valid = content != nullptr;
     for (size_t i = 0; is_valid && (scenario = json_array_get(content, i)); i++) {
         json_error_t error;
         is_valid = check_scenario(scenario, proxies, &error);
@@ -182,8 +182,8 @@ static bool add_file(json_t *scenarios, const char *path, const json_t *proxies)
 static bool add_bundled(json_t *scenarios, const json_t *proxies)
 {
     struct path pattern = data_path("scenarios", "*.json");
-    glob_t files = {0};
-    bool is_valid = glob(pattern.string, 0, NULL, &files) == 0;
+    glob_t files = {};
+    bool is_valid = glob(pattern.string, 0, nullptr, &files) == 0;
     if (!is_valid)
         diagnose("there is no file like %s", pattern.string);
     for (size_t i = 0; is_valid && i < files.gl_pathc; i++)
@@ -215,5 +215,5 @@ json_t *catalogue_scenarios(const struct string_list *names, const json_t *proxi
     json_decref(bundled);
     if (!is_valid)
         json_decref(chosen);
-    return is_valid ? chosen : NULL;
+    return is_valid ? chosen : nullptr;
 }

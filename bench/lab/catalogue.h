@@ -9,12 +9,12 @@
 /* The folder that holds this program. To be released with free(). */
 char *catalogue_program_folder(void);
 
-/* Proxies by name, each with the text of its "template". NULL on error. */
+/* Proxies by name, each with the text of its "template". nullptr on error. */
 json_t *catalogue_proxies(void);
 
 /*
  * An array of checked scenarios, each with "cases" and "windows". A name is that of a bundled scenario, of a
- * bundled group or of a file; with none, they are all that are bundled. NULL on error.
+ * bundled group or of a file; with none, they are all that are bundled. nullptr on error.
  */
 json_t *catalogue_scenarios(const struct string_list *names, const json_t *proxies);
 

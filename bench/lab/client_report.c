@@ -28,7 +28,7 @@ static struct client_report read_h2load(struct text output)
 
 struct client_report client_report_read(const char *path)
 {
-    struct buffer output = {0};
+    struct buffer output = {};
     file_read(path, &output);
     bool is_h2load = text_after(buffer_text(&output), "status codes:").length;
     struct client_report report = is_h2load ? read_h2load(buffer_text(&output)) : read_wrk(buffer_text(&output));

@@ -12,7 +12,7 @@ struct command {
     const char *name;
     const char *summary;
     const char *help;
-    /* The words that follow the command's name, up to a NULL. --help has been dealt with. */
+    /* The words that follow the command's name, up to a nullptr. --help has been dealt with. */
     enum exit_status (*run)(char **words);
 };
 

@@ -40,7 +40,7 @@ static const struct setting table[] = {
     {"quick", &switch_type, offsetof(struct comparison, is_quick)},
     {"list", &switch_type, offsetof(struct comparison, lists)},
     {"json", &switch_type, offsetof(struct comparison, json)},
-    {0},
+    {},
 };
 
 static bool read_overrides(struct comparison *comparison)
@@ -57,7 +57,7 @@ static bool read_overrides(struct comparison *comparison)
             diagnose("--set takes NAME=VALUE, not \"%s\"", comparison->assignments.items[i]);
             return false;
         }
-        json_t *json = json_loadb(value.data, value.length, JSON_DECODE_ANY, NULL);
+        json_t *json = json_loadb(value.data, value.length, JSON_DECODE_ANY, nullptr);
         json_object_setn_new(overrides, name.data, name.length, json ? json : json_stringn(value.data, value.length));
     }
     return true;
@@ -66,7 +66,7 @@ static bool read_overrides(struct comparison *comparison)
 /* Trials run in another folder. */
 static bool set_absolute_path(json_t *proxy, const char *key, const char *path)
 {
-    char *absolute = realpath(path, NULL);
+    char *absolute = realpath(path, nullptr);
     if (!absolute) {
         diagnose("cannot find %s: %s", path, strerror(errno));
         return false;
@@ -78,7 +78,7 @@ static bool set_absolute_path(json_t *proxy, const char *key, const char *path)
 
 static bool locate_curfew(struct comparison *comparison)
 {
-    struct buffer neighbour = {0};
+    struct buffer neighbour = {};
     char *folder = catalogue_program_folder();
     buffer_printf(&neighbour, "%s/curfew", folder);
     free(folder);
@@ -95,7 +95,7 @@ static bool locate_curfew(struct comparison *comparison)
 /* Without the two variables the load would go to the real service, or to nothing. */
 static bool use_own_configuration(json_t *subject, const char *path)
 {
-    struct buffer content = {0};
+    struct buffer content = {};
     if (!set_absolute_path(subject, "own_configuration", path))
         return false;
     file_read(path, &content);
@@ -151,7 +151,7 @@ static bool make_output_folder(struct comparison *comparison)
     const char *path = comparison->output;
     if (!path)
         return true;
-    if ((mkdir(path, 0777) == 0 || errno == EEXIST) && (comparison->output_folder = realpath(path, NULL)) &&
+    if ((mkdir(path, 0777) == 0 || errno == EEXIST) && (comparison->output_folder = realpath(path, nullptr)) &&
         chdir(path) == 0 && access(".", W_OK) == 0)
         return true;
     diagnose("cannot write in %s: %s", path, strerror(errno));
@@ -214,7 +214,7 @@ static size_t count_failures(const json_t *result)
     const json_t *rows = json_object_get(result, "rows");
     size_t failures = 0;
     for (size_t i = 0; i < json_array_size(rows); i++)
-        failures += json_object_get(json_array_get(rows, i), "failed") != NULL;
+        failures += json_object_get(json_array_get(rows, i), "failed") != nullptr;
     return failures;
 }
 
@@ -242,7 +242,7 @@ static bool run_scenarios(struct comparison *comparison)
 
 static bool run_in_scratch_folder(struct comparison *comparison)
 {
-    struct buffer name = {0};
+    struct buffer name = {};
     const char *parent = getenv("TMPDIR");
     buffer_printf(&name, "%s/curfew-lab.XXXXXX", parent && *parent == '/' ? parent : "/tmp");
     processes_prepare();
@@ -259,7 +259,7 @@ static bool run_in_scratch_folder(struct comparison *comparison)
 
 static json_t *start_record(const struct comparison *comparison, char **words)
 {
-    struct buffer command = {0};
+    struct buffer command = {};
     buffer_append(&command, TEXT("curfew-lab compare"));
     for (; *words; words++)
         buffer_printf(&command, " %s", *words);
@@ -287,7 +287,7 @@ static enum exit_status compare(struct comparison *comparison, char **words)
 
 static enum exit_status run(char **words)
 {
-    struct comparison comparison = {0};
+    struct comparison comparison = {};
     enum exit_status status = compare(&comparison, words);
     json_decref(comparison.rules.proxies);
     json_decref(comparison.rules.overrides);

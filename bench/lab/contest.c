@@ -79,7 +79,7 @@ static bool prepare_trial(const struct contest *contest, json_t *one_case, json_
         .entry = entry,
         .results = json_array(),
     };
-    trial->rig.is_skipped = json_object_get(proxy, "missing") != NULL;
+    trial->rig.is_skipped = json_object_get(proxy, "missing") != nullptr;
     if (trial->rig.is_skipped)
         rig_fail(&trial->rig, "%s", string_of(proxy, "missing"));
     return true;

@@ -61,8 +61,8 @@ static json_t *name_outcomes(const struct traffic *traffic, const size_t counts[
 
 json_t *traffic_figures(const struct traffic *traffic, struct window window)
 {
-    struct series latency = {0}, lag = {0};
-    size_t requests = 0, counts[MOST_OUTCOMES] = {0};
+    struct series latency = {}, lag = {};
+    size_t requests = 0, counts[MOST_OUTCOMES] = {};
     for (const struct sample *sample = traffic->samples; sample < traffic->samples + traffic->started; sample++) {
         if (!window_holds(window, sample->scheduled))
             continue;

@@ -3,10 +3,8 @@
 #include <ftw.h>
 #include <stdio.h>
 
-enum {
-    LARGEST_FILE = 16 << 20,
-    OPEN_FOLDERS = 8,
-};
+constexpr int LARGEST_FILE = 16 << 20;
+constexpr int OPEN_FOLDERS = 8;
 
 bool file_read(const char *path, struct buffer *content)
 {
@@ -29,9 +27,8 @@ bool file_write(const char *path, struct text content)
     return fclose(file) == 0 && is_written;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+static int remove_entry(const char *path, const struct stat *, int, struct FTW *)
 {
-    (void)status, (void)type, (void)place;
     return remove(path);
 }
 

@@ -6,7 +6,7 @@
 
 static double quantile_of_runs(const json_t *runs, const char *figure, double fraction)
 {
-    struct series series = {0};
+    struct series series = {};
     for (size_t i = 0; i < json_array_size(runs); i++)
         if (!isnan(figure_get(json_array_get(runs, i), figure)))
             series_add(&series, figure_get(json_array_get(runs, i), figure));
@@ -19,7 +19,7 @@ static json_t *median_timeline(const json_t *runs)
 {
     json_t *timeline = json_array();
     for (size_t second = 0; second < json_array_size(json_object_get(json_array_get(runs, 0), "timeline")); second++) {
-        struct series series = {0};
+        struct series series = {};
         for (size_t i = 0; i < json_array_size(runs); i++)
             series_add(&series,
                        json_number_value(json_array_get(json_object_get(json_array_get(runs, i), "timeline"), second)));
@@ -101,7 +101,7 @@ void contest_judge(json_t *result, const json_t *scenario)
     json_array_foreach (rows, i, row)
         add_median(row, measure);
     json_array_foreach (rows, i, row) {
-        double best = least_beside(rows, row, NULL, cost);
+        double best = least_beside(rows, row, nullptr, cost);
         if (measure->is_cost && !value_is_set(row, "peer") && best > 0)
             figure_set(row, "ratio", median_of(row, cost) / best);
         json_array_foreach (json_object_get(scenario, "claims"), j, claim)

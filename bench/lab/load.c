@@ -5,7 +5,7 @@
 #include "figures.h"
 
 /* Timers tick in milliseconds, so a little lag is normal. */
-#define WORRYING_LAG_MS 10
+constexpr int WORRYING_LAG_MS = 10;
 
 struct progress {
     int64_t second;

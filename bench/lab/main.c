@@ -55,7 +55,7 @@ int main(int count, char **arguments)
         puts("curfew-lab " CURFEW_VERSION);
         return EXIT_FINE;
     }
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    setvbuf(stdout, nullptr, _IOLBF, 0);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(arguments[1], commands[i]->name) == 0)
             return (int)dispatch(commands[i], arguments + 2);

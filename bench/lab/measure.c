@@ -9,19 +9,18 @@ const struct measure *measure_named(const char *name)
     for (size_t i = 0; i < COUNT_OF(measures); i++)
         if (strcmp(measures[i]->name, name) == 0)
             return measures[i];
-    return NULL;
+    return nullptr;
 }
 
-static bool watch_for_interruption(const struct traffic *traffic, void *context)
+static bool watch_for_interruption(const struct traffic *, void *)
 {
-    (void)traffic, (void)context;
     return !was_interrupted();
 }
 
 bool measure_with_traffic(struct rig *rig, bool (*observe)(struct rig *, struct traffic *, json_t *), json_t *results)
 {
-    struct words words = {0};
-    struct traffic traffic = {0};
+    struct words words = {};
+    struct traffic traffic = {};
     bool is_planned = rig_start(rig) && rig_client_words(rig, &words) &&
                       (traffic_plan(&traffic, words.items) || rig_fail(rig, "the client's options are wrong"));
     traffic.watch = watch_for_interruption;

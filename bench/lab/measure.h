@@ -32,7 +32,7 @@ struct measure {
 extern const struct measure cpu_measure, expiry_measure, scrape_measure, tunnel_measure;
 extern const struct measure memory_measure, lateness_measure, departure_measure, goodput_measure;
 
-/* NULL if there is no such measure. */
+/* nullptr if there is no such measure. */
 const struct measure *measure_named(const char *name);
 
 /* Starts the rig and plans the scenario's client, which is a command line of `curfew-lab load`, for `observe`. */

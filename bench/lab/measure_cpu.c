@@ -15,13 +15,11 @@
 #define WARM_UP milliseconds(200)
 #define COOL_DOWN milliseconds(50)
 
-enum {
-    /* A client that stops has requests under way, which it does not count. */
-    MOST_UNDER_WAY = 1024,
-    /* By then every connection has been made, however slow the handshakes. */
-    WARM_UP_WORK = 256,
-    FEWEST_TURNS = 4,
-};
+/* A client that stops has requests under way, which it does not count. */
+constexpr int MOST_UNDER_WAY = 1024;
+/* By then every connection has been made, however slow the handshakes. */
+constexpr int WARM_UP_WORK = 256;
+constexpr int FEWEST_TURNS = 4;
 
 typedef uint64_t work_counter(const struct tally *tally);
 
@@ -112,7 +110,7 @@ static bool write_upload(struct rig *rig)
 /* 0 if it cannot be. */
 static pid_t start_client(struct rig *rig)
 {
-    struct words words = {0};
+    struct words words = {};
     pid_t client =
         rig_client_words(rig, &words) ? process_start(words.items, rig->load_placement, client_output(rig).string) : 0;
     words_clear(&words);
@@ -242,9 +240,7 @@ static const struct turns answer_turns = {sizeof(struct stint), begin_answers, t
 static const struct turns expiry_turns = {sizeof(struct stint), begin_expiries, take_turn, finish_under_client};
 static const struct turns message_turns = {sizeof(struct stint), begin_messages, take_turn, finish_messages};
 
-// clang-format off
 #define CPU_COLUMNS(unit) {{"cpu_us", "CPU µs", 2}, {"rate", unit "/s", 0}, {"busy_percent", "busy %", 0}}
-// clang-format on
 
 const struct measure cpu_measure = {"cpu", .turns = &answer_turns, true, CPU_COLUMNS("requests")};
 const struct measure expiry_measure = {"expiry", .turns = &expiry_turns, true, CPU_COLUMNS("expiries")};

@@ -5,10 +5,8 @@
 
 #include "measure.h"
 
-enum {
-    DEPARTURES = 200,
-    PATIENCE_MS = 2000,
-};
+constexpr int DEPARTURES = 200;
+constexpr int PATIENCE_MS = 2000;
 
 static bool await_input(int descriptor)
 {
@@ -20,10 +18,10 @@ static int pass_request(const struct rig *rig, int client)
 {
     int listener = rig->upstreams[0].listener;
     dprintf(client, "GET / HTTP/1.1\r\nHost: lab\r\n\r\n");
-    int upstream = await_input(listener) ? accept4(listener, NULL, NULL, SOCK_CLOEXEC) : -1;
+    int upstream = await_input(listener) ? accept4(listener, nullptr, nullptr, SOCK_CLOEXEC) : -1;
     if (upstream < 0)
         return -1;
-    struct buffer head = {0};
+    struct buffer head = {};
     socket_limit_waiting(upstream);
     bool has_arrived = socket_read_head(upstream, &head);
     buffer_clear(&head);
@@ -50,9 +48,8 @@ static bool time_departure(struct rig *rig, struct series *delays)
     return is_closed || rig_fail(rig, "the upstream was still open %d ms after the client left", PATIENCE_MS);
 }
 
-static bool begin(struct rig *rig, void *delays)
+static bool begin(struct rig *rig, void *)
 {
-    (void)delays;
     return rig_start_proxy(rig);
 }
 

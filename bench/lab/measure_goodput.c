@@ -36,7 +36,7 @@ static void add_request(struct upstream_use *use, const struct rig *rig, const s
 static void add_upstream_figures(json_t *figures, const struct rig *rig, const struct traffic *traffic,
                                  struct window window)
 {
-    struct upstream_use use = {0};
+    struct upstream_use use = {};
     for (size_t i = 0; i < traffic->count; i++)
         add_request(&use, rig, traffic, i, window);
     figure_set(figures, "wasted_percent", 100 * (use.worked - use.useful) / use.worked);

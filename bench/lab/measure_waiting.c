@@ -1,9 +1,7 @@
 /* What a proxy does with requests whose upstream does not answer. */
 #include "measure.h"
 
-enum {
-    SETTLING_WATCHES = 3,
-};
+constexpr int SETTLING_WATCHES = 3;
 
 struct memory_watch {
     const struct rig *rig;
@@ -53,7 +51,7 @@ static bool time_expiries(struct rig *rig, struct traffic *traffic, json_t *resu
 {
     if (!measure_send_traffic(rig, traffic))
         return false;
-    struct series lateness = {0};
+    struct series lateness = {};
     size_t early = 0;
     for (const struct sample *sample = traffic->samples; sample < traffic->samples + traffic->count; sample++) {
         double late = in_ms(sample->finished) - in_ms(sample->sent) - figure_get(rig->values, "budget_ms");

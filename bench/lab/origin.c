@@ -10,9 +10,7 @@
 
 #define PAUSE_WHEN_FULL milliseconds(5)
 
-enum {
-    STREAMS_PER_CONNECTION = 1000,
-};
+constexpr int STREAMS_PER_CONNECTION = 1000;
 
 static bool parse_address(struct text text, void *value)
 {
@@ -52,7 +50,7 @@ static const struct setting table[] = {
     {"obey-cancellation", &switch_type, offsetof(struct origin_settings, obeys_cancellation)},
     {"verbose", &switch_type, offsetof(struct origin_settings, verbose)},
     {"json", &switch_type, offsetof(struct origin_settings, json)},
-    {0},
+    {},
 };
 
 bool origin_settings_read(struct origin_settings *settings, char **words)
@@ -167,5 +165,5 @@ bool origin_serve(const struct origin_settings *settings, int listener, struct t
         diagnose("cannot start an event loop: %s", strerror(error));
     }
     tls_context_release(origin.tls);
-    return origin.loop != NULL;
+    return origin.loop != nullptr;
 }

@@ -2,17 +2,15 @@
 
 #include <math.h>
 
-enum {
-    WIDTH = 640,
-    LEFT = 64,
-    RIGHT = WIDTH - 24,
-    TOP = 44,
-    BOTTOM = 280,
-    LEGEND_TOP = BOTTOM + 64,
-    LEGEND_COLUMNS = 3,
-    LEGEND_LINE = 20,
-    MOST_TICKS = 6,
-};
+constexpr int WIDTH = 640;
+constexpr int LEFT = 64;
+constexpr int RIGHT = WIDTH - 24;
+constexpr int TOP = 44;
+constexpr int BOTTOM = 280;
+constexpr int LEGEND_TOP = BOTTOM + 64;
+constexpr int LEGEND_COLUMNS = 3;
+constexpr int LEGEND_LINE = 20;
+constexpr int MOST_TICKS = 6;
 
 /* Okabe and Ito's colours, which the colour-blind can tell apart. Dashes let a line show through one that covers it. */
 static const struct pen {
@@ -106,7 +104,7 @@ static void open_stroke(struct buffer *out, const struct pen *pen)
 static void draw_line(struct buffer *out, const json_t *points, const struct pen *pen, struct axis across,
                       struct axis up)
 {
-    struct buffer dots = {0};
+    struct buffer dots = {};
     open_stroke(out, pen);
     for (size_t i = 0; i < json_array_size(points); i++) {
         double x = place(across, coordinate(json_array_get(points, i), 0), LEFT, RIGHT);

@@ -26,11 +26,11 @@ static void note_interruption(int signal)
 void processes_prepare(void)
 {
     sched_getaffinity(0, sizeof allowed_cores, &allowed_cores);
-    sigaction(SIGINT, &(struct sigaction){.sa_handler = note_interruption}, NULL);
-    sigaction(SIGTERM, &(struct sigaction){.sa_handler = note_interruption}, NULL);
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = note_interruption}, nullptr);
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = note_interruption}, nullptr);
 
     /* Debian keeps nginx and HAProxy where only root's PATH looks. */
-    struct buffer path = {0};
+    struct buffer path = {};
     const char *usual = getenv("PATH");
     buffer_printf(&path, "%s:/usr/sbin", usual ? usual : "/usr/bin");
     setenv("PATH", buffer_string(&path), 1);
@@ -53,7 +53,7 @@ void move_to(enum placement placement)
 
 pid_t process_fork(enum placement placement, const char *output)
 {
-    fflush(NULL);
+    fflush(nullptr);
     int descriptor = open(output, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600);
     pid_t process = descriptor < 0 ? -1 : fork();
     if (process < 0) {
@@ -90,7 +90,7 @@ void process_hold(pid_t process, bool held)
 /* It is not reaped, so its id cannot pass to a stranger before process_end(). */
 bool process_has_ended(pid_t process)
 {
-    siginfo_t news = {0};
+    siginfo_t news = {};
     return waitid(P_PID, (id_t)process, &news, WEXITED | WNOHANG | WNOWAIT) < 0 || news.si_pid != 0;
 }
 
@@ -121,7 +121,7 @@ int process_ask_to_end(pid_t process, struct duration patience)
 
 struct family family_of(pid_t leader)
 {
-    struct family family = {0};
+    struct family family = {};
     DIR *processes = opendir("/proc");
     if (!processes)
         return family;
@@ -136,7 +136,7 @@ struct family family_of(pid_t leader)
 
 struct duration family_cpu_time(const struct family *family)
 {
-    struct duration total = {0};
+    struct duration total = {};
     for (size_t i = 0; i < family->count; i++) {
         clockid_t clock;
         struct timespec used;
@@ -151,7 +151,7 @@ uint64_t family_resident_bytes(const struct family *family)
     uint64_t total = 0;
     for (size_t i = 0; i < family->count; i++) {
         char path[64];
-        struct buffer content = {0};
+        struct buffer content = {};
         snprintf(path, sizeof path, "/proc/%d/smaps_rollup", family->members[i]);
         file_read(path, &content);
         total += number_after(buffer_text(&content), "Rss:") * 1024;
@@ -168,6 +168,6 @@ struct instant clock_now(void)
 bool pause_for(struct duration duration)
 {
     if (!interrupted)
-        nanosleep(&(struct timespec){duration.ns / NS_PER_SECOND, duration.ns % NS_PER_SECOND}, NULL);
+        nanosleep(&(struct timespec){duration.ns / NS_PER_SECOND, duration.ns % NS_PER_SECOND}, nullptr);
     return !interrupted;
 }

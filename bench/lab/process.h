@@ -12,9 +12,7 @@ enum placement {
     LOAD_CORE, /* for clients and upstreams */
 };
 
-enum {
-    STATUS_NOT_FOUND = 127,
-};
+constexpr int STATUS_NOT_FOUND = 127;
 
 /* From here on SIGINT and SIGTERM are only noted, so that everything can be stopped and removed in order. */
 void processes_prepare(void);

@@ -43,7 +43,7 @@ static const struct sweep {
 
 static void save(struct report *report, const char *name, struct text content)
 {
-    struct buffer path = {0};
+    struct buffer path = {};
     buffer_printf(&path, "%s/%s", report->folder, name);
     if (!file_write(buffer_string(&path), content)) {
         diagnose("cannot write %s: %s", buffer_string(&path), strerror(errno));
@@ -86,7 +86,7 @@ static void add_list(struct buffer *page, json_t *items)
 /* Takes the plot's lines. */
 static void add_plot(struct report *report, const json_t *result, const char *suffix, const struct plot *plot)
 {
-    struct buffer svg = {0}, name = {0};
+    struct buffer svg = {}, name = {};
     if (json_object_size(plot->lines)) {
         plot_draw(&svg, plot);
         buffer_printf(&name, "%s-%s.svg", string_of(result, "name"), suffix);
@@ -121,7 +121,7 @@ static void add_sweep(struct report *report, const json_t *result, const struct 
 static void add_timeline(struct report *report, const json_t *result, const json_t *first, size_t number)
 {
     char suffix[32];
-    struct buffer title = {0};
+    struct buffer title = {};
     snprintf(suffix, sizeof suffix, "timeline-%zu", number);
     buffer_printf(&title, "Goodput over time%s%s", *string_of(first, "case") ? ": " : "", string_of(first, "case"));
     struct plot plot = {buffer_string(&title), "seconds", "answers in time, a second", json_object()};

@@ -12,14 +12,12 @@
 #include "files.h"
 #include "traffic.h"
 
-#define PATIENCE_SECONDS 10
+constexpr int PATIENCE_SECONDS = 10;
 
 /* Only the pages that are touched take memory. */
 #define TALLY_SIZE (sizeof(struct tally) + MOST_REQUESTS * sizeof(struct ledger_entry))
 
-enum {
-    QUOTED_OUTPUT = 600,
-};
+constexpr int QUOTED_OUTPUT = 600;
 
 struct file_name rig_file(const struct rig *rig, const char *kind, size_t index, const char *ending)
 {
@@ -46,7 +44,7 @@ bool rig_fail(struct rig *rig, const char *format, ...)
 
 bool rig_fail_with_output(struct rig *rig, const char *what, const char *output)
 {
-    struct buffer content = {0};
+    struct buffer content = {};
     file_read(output, &content);
     struct text all = buffer_text(&content);
     rig_fail(rig, "%s: %.*s", what, TEXT_ARGUMENTS(text_skip(all, all.length - size_min(all.length, QUOTED_OUTPUT))));
@@ -64,7 +62,7 @@ static bool expand(struct rig *rig, const json_t *template, struct buffer *out)
 
 static bool expand_words(struct rig *rig, const json_t *template, struct words *words)
 {
-    struct buffer line = {0};
+    struct buffer line = {};
     bool is_expanded = expand(rig, template, &line);
     words_split(words, buffer_text(&line));
     buffer_clear(&line);
@@ -158,7 +156,7 @@ static bool await_listening(struct rig *rig)
 
 static bool write_configuration(struct rig *rig, const char *path)
 {
-    struct buffer content = {0};
+    struct buffer content = {};
     bool is_written = expand(rig, json_object_get(rig->proxy, "template"), &content) &&
                       (file_write(path, buffer_text(&content)) || rig_fail(rig, "%s: %s", path, strerror(errno)));
     buffer_clear(&content);
@@ -170,7 +168,7 @@ static bool run_hop(struct rig *rig)
     struct file_name written = rig_file(rig, "hop", rig->hop_count, "conf"),
                      output = rig_file(rig, "hop", rig->hop_count, "out");
     const char *own = json_string_value(json_object_get(rig->proxy, "own_configuration"));
-    struct words words = {0};
+    struct words words = {};
     words_add(&words, text_from_string(json_string_value(json_object_get(rig->proxy, "program"))));
     bool is_ready = expand_words(rig, json_object_get(rig->proxy, "arguments"), &words) &&
                     (own || write_configuration(rig, written.string));
@@ -227,17 +225,17 @@ static bool start_upstream(struct rig *rig, size_t index)
 {
     struct rig_upstream *upstream = &rig->upstreams[index];
     struct origin_settings settings;
-    struct words words = {0};
+    struct words words = {};
     bool is_ready = expand_words(rig, json_array_get(json_object_get(rig->scenario, "upstreams"), index), &words) &&
                     (origin_settings_read(&settings, words.items) || rig_fail(rig, "an upstream's options are wrong"));
     if (is_ready) {
         void *shared =
-            mmap(NULL, TALLY_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-        upstream->tally = require_memory(shared == MAP_FAILED ? NULL : shared);
+            mmap(nullptr, TALLY_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        upstream->tally = require_memory(shared == MAP_FAILED ? nullptr : shared);
         upstream->tally->ledger_size = MOST_REQUESTS;
         upstream->process = process_fork(rig->load_placement, rig_file(rig, "upstream", index, "out").string);
         if (upstream->process == 0)
-            _exit(!origin_serve(&settings, upstream->listener, upstream->tally, NULL));
+            _exit(!origin_serve(&settings, upstream->listener, upstream->tally, nullptr));
     }
     words_clear(&words);
     return is_ready;

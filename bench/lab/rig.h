@@ -8,10 +8,8 @@
 /* Self-signed for 127.0.0.1. Its key is key.pem, and both.pem holds the two. */
 #define CERTIFICATE_FILE "cert.pem"
 
-enum {
-    MOST_UPSTREAMS = 8,
-    MOST_HOPS = 8,
-};
+constexpr int MOST_UPSTREAMS = 8;
+constexpr int MOST_HOPS = 8;
 
 struct rig_upstream {
     int listener;
@@ -44,7 +42,7 @@ struct file_name {
 struct file_name rig_file(const struct rig *rig, const char *kind, size_t index, const char *ending);
 
 /* Records the first problem, and returns false. */
-bool rig_fail(struct rig *rig, const char *format, ...) PRINTF_LIKE(2);
+PRINTF_LIKE(2) bool rig_fail(struct rig *rig, const char *format, ...);
 
 /* The same, with the end of what a program wrote. */
 bool rig_fail_with_output(struct rig *rig, const char *what, const char *output);

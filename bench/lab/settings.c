@@ -2,11 +2,11 @@
 
 #include "curfew/base/diagnostic.h"
 
-#define LARGEST_SIZE (UINT64_C(1) << 40)
+constexpr uint64_t LARGEST_SIZE = UINT64_C(1) << 40;
 
 bool parse_decimal(struct text text, double *number)
 {
-    struct duration billionths = {0};
+    struct duration billionths = {};
     bool is_number = duration_parse_decimal(text, seconds(1), &billionths);
     *number = in_seconds(billionths);
     return is_number;
@@ -70,7 +70,7 @@ static bool parse_chance(struct text text, void *value)
     return parse_share(text_cut(&text, ':'), &chance->share) && duration_parse(text, &chance->time);
 }
 
-const struct value_type switch_type = {parse_switch, NULL};
+const struct value_type switch_type = {parse_switch, nullptr};
 const struct value_type string_type = {parse_string, "a value"};
 const struct value_type list_type = {parse_list, "a value, 64 times at most"};
 const struct value_type count_type = {parse_count, "a whole number from 1 to 2147483647"};
@@ -84,7 +84,7 @@ const struct setting *setting_find(const struct setting *table, struct text name
     for (; table->name; table++)
         if (text_equal(name, text_from_string(table->name)))
             return table;
-    return NULL;
+    return nullptr;
 }
 
 bool setting_parse(const struct setting *setting, struct text text, void *values)
@@ -92,7 +92,7 @@ bool setting_parse(const struct setting *setting, struct text text, void *values
     return setting->type->parse(text, (char *)values + setting->offset);
 }
 
-/* Returns the word after those that it used, or NULL. */
+/* Returns the word after those that it used, or nullptr. */
 static char **read_value(char **word, const struct setting *setting, void *values)
 {
     const char *expected = setting->type->expected, *equals = strchr(*word, '='), *value = "";
@@ -106,7 +106,7 @@ static char **read_value(char **word, const struct setting *setting, void *value
         return word + 1;
     diagnose("%s%s takes %s, not \"%s\"", *setting->name ? "--" : "the command", setting->name,
              expected ? expected : "no value", value);
-    return NULL;
+    return nullptr;
 }
 
 static char **read_setting(char **word, const struct setting_group *groups, size_t group_count)
@@ -120,7 +120,7 @@ static char **read_setting(char **word, const struct setting_group *groups, size
             return read_value(word, setting, groups[i].values);
     }
     diagnose("%s %s", is_option ? "unknown option" : "unexpected argument", *word);
-    return NULL;
+    return nullptr;
 }
 
 bool settings_read(char **words, const struct setting_group *groups, size_t group_count)

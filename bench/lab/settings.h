@@ -6,10 +6,10 @@
 
 struct value_type {
     bool (*parse)(struct text text, void *value);
-    const char *expected; /* NULL for a switch */
+    const char *expected; /* nullptr for a switch */
 };
 
-/* A table ends with a NULL name. The empty name takes the words that are not options. */
+/* A table ends with a nullptr name. The empty name takes the words that are not options. */
 struct setting {
     const char *name;
     const struct value_type *type;
@@ -43,12 +43,12 @@ extern const struct value_type chance_type; /* struct chance */
 
 bool parse_decimal(struct text text, double *number);
 
-/* NULL if the table has no such name. */
+/* nullptr if the table has no such name. */
 const struct setting *setting_find(const struct setting *table, struct text name);
 
 bool setting_parse(const struct setting *setting, struct text text, void *values);
 
-/* Reads "--name value" and "--name=value" in order, up to a NULL. Says what is wrong. */
+/* Reads "--name value" and "--name=value" in order, up to a nullptr. Says what is wrong. */
 bool settings_read(char **words, const struct setting_group *groups, size_t group_count);
 
 static inline double in_ms(struct duration duration)

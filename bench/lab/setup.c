@@ -19,8 +19,8 @@ static int run_to_end(struct words *words, struct buffer *output)
 
 bool setup_certificate(void)
 {
-    struct words words = {0};
-    struct buffer output = {0}, both = {0};
+    struct words words = {};
+    struct buffer output = {}, both = {};
     words_split(&words, TEXT("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30 "
                              "-subj /CN=localhost -addext subjectAltName=DNS:localhost,IP:127.0.0.1 "
                              "-keyout key.pem -out " CERTIFICATE_FILE));
@@ -48,8 +48,8 @@ static json_t *version_in(struct text output)
 
 bool setup_note_version(json_t *versions, const char *name, const char *program, const char *option)
 {
-    struct words words = {0};
-    struct buffer output = {0};
+    struct words words = {};
+    struct buffer output = {};
     words_add(&words, text_from_string(program));
     words_add(&words, text_from_string(option));
     bool is_installed = run_to_end(&words, &output) != STATUS_NOT_FOUND;
@@ -62,7 +62,7 @@ bool setup_note_version(json_t *versions, const char *name, const char *program,
 json_t *setup_describe_machine(void)
 {
     struct utsname system;
-    struct buffer processors = {0};
+    struct buffer processors = {};
     uname(&system);
     file_read("/proc/cpuinfo", &processors);
     struct text model = text_after(text_after(buffer_text(&processors), "model name"), ":");

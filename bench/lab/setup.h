@@ -2,7 +2,6 @@
 #pragma once
 
 #include <jansson.h>
-#include <stdbool.h>
 
 /* Says what is wrong. */
 bool setup_certificate(void);

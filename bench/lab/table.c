@@ -7,9 +7,7 @@
 #include "files.h"
 #include "measure.h"
 
-enum {
-    MOST_COLUMNS = 16,
-};
+constexpr int MOST_COLUMNS = 16;
 
 static json_t *format_figure(double value, int decimals, const char *unit)
 {
@@ -57,7 +55,7 @@ static json_t *format_range(const json_t *row, int decimals)
 /* With no row, the headings. */
 static json_t *line_of(const json_t *row, const json_t *rows, const struct measure *measure)
 {
-    struct buffer label = {0};
+    struct buffer label = {};
     append_label(&label, row);
     json_t *line = json_pack("[o]", take_string(&label));
     for (const struct column *column = measure->columns; column->figure; column++) {
@@ -78,7 +76,7 @@ json_t *table_of_scenario(const json_t *result)
 {
     const struct measure *measure = measure_named(string_of(result, "measure"));
     const json_t *rows = json_object_get(result, "rows");
-    json_t *table = json_pack("[o]", line_of(NULL, rows, measure));
+    json_t *table = json_pack("[o]", line_of(nullptr, rows, measure));
     for (size_t i = 0; i < json_array_size(rows); i++)
         json_array_append_new(table, line_of(json_array_get(rows, i), rows, measure));
     return table;
@@ -112,7 +110,7 @@ json_t *table_of_costs(const json_t *results)
 
 static json_t *describe_claim(const json_t *claim)
 {
-    struct buffer note = {0};
+    struct buffer note = {};
     append_label(&note, claim);
     buffer_printf(&note, "%s" SUBJECT "'s %s", buffer_is_empty(&note) ? "" : ": ", string_of(claim, "figure"));
     if (json_object_get(claim, "relative_to"))
@@ -133,10 +131,10 @@ json_t *notes_of_scenario(const json_t *result)
     json_t *notes = json_array(), *item;
     size_t index;
     json_array_foreach (json_object_get(result, "rows"), index, item) {
-        bool has_failed = json_object_get(item, "failed") != NULL;
+        bool has_failed = json_object_get(item, "failed") != nullptr;
         if (!has_failed && !json_object_get(item, "skipped"))
             continue;
-        struct buffer note = {0};
+        struct buffer note = {};
         append_label(&note, item);
         buffer_printf(&note, ": %s: %s", has_failed ? "FAILED" : "skipped",
                       string_of(item, has_failed ? "failed" : "skipped"));
@@ -157,7 +155,7 @@ static size_t width_of(const json_t *cell)
 
 void table_print(json_t *table)
 {
-    size_t widths[MOST_COLUMNS] = {0}, i, j;
+    size_t widths[MOST_COLUMNS] = {}, i, j;
     json_t *line, *cell;
     json_array_foreach (table, i, line)
         json_array_foreach (line, j, cell)

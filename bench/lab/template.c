@@ -125,7 +125,7 @@ void words_add(struct words *words, struct text word)
 {
     words->items = (char **)require_memory(reallocarray((void *)words->items, words->count + 2, sizeof(char *)));
     words->items[words->count++] = allocate_string(word);
-    words->items[words->count] = NULL;
+    words->items[words->count] = nullptr;
 }
 
 void words_split(struct words *words, struct text line)
@@ -148,5 +148,5 @@ void words_clear(struct words *words)
     for (size_t i = 0; i < words->count; i++)
         free(words->items[i]);
     free((void *)words->items);
-    *words = (struct words){0};
+    *words = (struct words){};
 }

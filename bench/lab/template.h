@@ -24,7 +24,7 @@ bool value_is_set(const json_t *values, const char *name);
 
 /* A command line. All zeroes is empty. */
 struct words {
-    char **items; /* up to a NULL */
+    char **items; /* up to a nullptr */
     size_t count;
 };
 

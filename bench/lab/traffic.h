@@ -31,9 +31,10 @@ struct traffic_settings {
 enum {
     OUTCOME_PENDING,
     OUTCOME_GOOD,
-    MOST_OUTCOMES = 64,
-    MOST_REQUESTS = 10 * 1000 * 1000,
 };
+
+constexpr int MOST_OUTCOMES = 64;
+constexpr int MOST_REQUESTS = 10'000'000;
 
 /* One request. The times count from the start of the run. */
 struct sample {

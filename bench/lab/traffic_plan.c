@@ -80,7 +80,7 @@ static const struct setting table[] = {
     {"body-size", &size_type, offsetof(struct traffic_settings, body_size)},
     {"seed", &count_type, offsetof(struct traffic_settings, seed)},
     {"json", &switch_type, offsetof(struct traffic_settings, json)},
-    {0},
+    {},
 };
 
 static struct duration draw_deadline(const struct deadline_mix *mix, struct random *random)
@@ -142,7 +142,7 @@ static const char *plan(struct traffic *traffic)
         return "a run is at most 10 million requests; lower --rate or --duration";
     traffic->samples = allocate_zeroed(traffic->count + 1, sizeof *traffic->samples);
     plan_arrivals(traffic, random);
-    return NULL;
+    return nullptr;
 }
 
 bool traffic_plan(struct traffic *traffic, char **words)

@@ -107,7 +107,7 @@ static void send_request(struct client *client)
     if (client->unsent && flow_has_room(&stream->outgoing))
         client->unsent -= send_filler(stream, client->unsent);
     if (!client->unsent && !stream->outgoing.ended)
-        stream_send_end(stream, NULL);
+        stream_send_end(stream, nullptr);
 }
 
 static void receive_response(struct client *client)
@@ -271,7 +271,7 @@ static bool trust(const char *ca, struct destination *destination)
     destination->tls = tls_context_for_upstream(&(struct tls_files){.ca = ca}, &error);
     if (!destination->tls)
         diagnose("%s", error.message);
-    return destination->tls != NULL;
+    return destination->tls != nullptr;
 }
 
 static bool open_pool(struct sender *sender)
@@ -294,7 +294,7 @@ static bool open_pool(struct sender *sender)
         sender->pool = pool_new(sender->task.scheduler, loop_network(sender->loop), &destination, &POOL_LIMITS);
     tls_context_release(destination.tls);
     free(name);
-    return sender->pool != NULL;
+    return sender->pool != nullptr;
 }
 
 bool traffic_run(struct traffic *traffic)

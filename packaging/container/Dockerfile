@@ -1,8 +1,15 @@
 # From the top of the checkout: docker build -f packaging/container/Dockerfile -t curfew .
+FROM mambaorg/micromamba:2 AS micromamba
+
 FROM debian:12-slim AS build
 WORKDIR /source
 COPY scripts/setup scripts/
-RUN scripts/setup
+RUN scripts/setup binutils ca-certificates
+# Debian's GCC and CMake are too old. These come from conda-forge, and build against Debian's libraries.
+COPY --from=micromamba /bin/micromamba /usr/local/bin/
+RUN micromamba create --yes --channel conda-forge --prefix /opt/gcc gcc=16 gcc-no-conda-specs && \
+    micromamba create --yes --channel conda-forge --prefix /opt/cmake cmake=4.4
+ENV CC="/opt/gcc/bin/gcc --sysroot=/" PATH=$PATH:/opt/cmake/bin
 COPY . .
 RUN scripts/build /build && strip /build/curfew
 

@@ -108,7 +108,8 @@ static bool is_linked(struct pairing *pairing)
 
 static void link_leg(struct review *review, struct hop outer, size_t leg, const struct config *inner)
 {
-    struct pairing pairing = {{outer, {inner, NULL}, .upstream = route_leg(outer.route, leg)}, .is_fallback = leg > 0};
+    struct pairing pairing = {{outer, {inner, nullptr}, .upstream = route_leg(outer.route, leg)},
+                              .is_fallback = leg > 0};
     struct chain_link *link = &pairing.link;
     link->told = ladder_first_told(outer.route, link->upstream, ladder_usual_request(outer.route));
     for (size_t i = 0; i < inner->routes.count; i++) {

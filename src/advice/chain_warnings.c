@@ -56,7 +56,7 @@ static struct chain_link protection_across(const struct chain_link *link, const 
         return *link;
     struct chain_link extended = *above;
     if (!above->outer.route || !budget_was_used_up(patience(above), above->allowed))
-        return (struct chain_link){0};
+        return (struct chain_link){};
     extended.inner = link->inner;
     extended.told = duration_subtract(above->allowed, outer->upstream->margin);
     extended.allowed = budget_allow(&link->inner.route->budget, extended.told).allowed;
@@ -121,7 +121,7 @@ static void warn_of_cut_work(const struct chain_link *link, struct findings *fin
         findings_add(findings, SEVERITY_WARNING, route_place(link->inner.config, inner, keys),
                      "%s would cut after %s the work that route \"%s\" in %s protects with finish_within: %s", keys,
                      SPELL(limit), link->outer.route->name.data, link->outer.config->path.data, SPELL(patience(link)));
-    struct duration least = duration_is_finite(inner->budget.budget) ? inner->budget.budget : (struct duration){0};
+    struct duration least = duration_is_finite(inner->budget.budget) ? inner->budget.budget : (struct duration){};
     finding_offer_duration(finding, "finish_within", duration_max(patience(link), least));
 }
 

@@ -23,7 +23,7 @@ struct use {
     struct ceiling ceiling;
     struct duration replacement; /* zero if none would fire */
     bool may_be_none;
-    const char *obstacle; /* why it is dead whatever its value, or NULL */
+    const char *obstacle; /* why it is dead whatever its value, or nullptr */
 };
 
 static struct ceiling budget_ceiling(const struct route_config *route)
@@ -46,7 +46,7 @@ static struct use use_of(const struct route_config *route, const struct node *se
                          struct duration value, struct ceiling ceiling)
 {
     struct duration half = duration_round_down((struct duration){ceiling.value.ns / 2});
-    const struct node *written = duration_is_finite(value) ? source_find(section, key) : NULL;
+    const struct node *written = duration_is_finite(value) ? source_find(section, key) : nullptr;
     return (struct use){written, route, key, value, ceiling, half, .may_be_none = true};
 }
 
@@ -62,7 +62,7 @@ static struct use use_of_hedge(const struct route_config *route)
     struct duration last_start =
         duration_subtract(route->budget.max_budget, route_shortest_attempt(route, route->upstream));
     ceiling = lower(ceiling, "latest useful start", last_start);
-    struct duration delay = route->hedge.mode == HEDGE_AUTO ? (struct duration){0} : route->hedge.delay;
+    struct duration delay = route->hedge.mode == HEDGE_AUTO ? (struct duration){} : route->hedge.delay;
     struct use use = use_of(route, route->source, "hedge", delay, ceiling);
     if (!ladder_may_hedge(route, ladder_usual_request(route)))
         use.obstacle = duration_is_finite(route->finish_within) ? "work under finish_within is not hedged"
@@ -132,7 +132,7 @@ static void judge(const struct config *config, const struct use *use, struct fin
 
 void warn_of_dead_limits(const struct config *config, struct findings *findings)
 {
-    struct buffer records = {0};
+    struct buffer records = {};
     for (size_t i = 0; i < config->routes.count; i++)
         note_route(&records, &config->routes.items[i]);
     struct use *uses = (void *)records.block;

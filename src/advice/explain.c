@@ -183,7 +183,7 @@ static void tell_course(struct story *story)
 void explain_request(const struct config *config, const struct head *request, const struct clock *clock,
                      struct buffer *out)
 {
-    struct terms terms = terms_of_request(config, request, clock, (struct duration){0});
+    struct terms terms = terms_of_request(config, request, clock, (struct duration){});
     struct story story = {config, request, terms.choice.route, terms, .out = out};
     if (story.route)
         tell_route(&story);

@@ -3,9 +3,7 @@
 #include "curfew/base/json.h"
 #include "writing.h"
 
-enum {
-    DEPTH_OF_LINES = 2,
-};
+constexpr int DEPTH_OF_LINES = 2;
 
 static void begin_value(struct json_writer *writer, const char *name)
 {

@@ -11,7 +11,7 @@ struct walk {
     const struct route_config *route;
     struct ladder_request request;
     struct duration hedge_delay;
-    struct buffer *rungs; /* or NULL */
+    struct buffer *rungs; /* or nullptr */
 
     struct instant now, deadline;
     unsigned sent;
@@ -72,7 +72,7 @@ static struct duration told_at(const struct route_config *route, const struct up
 struct duration ladder_first_told(const struct route_config *route, const struct upstream_config *upstream,
                                   struct ladder_request request)
 {
-    return told_at(route, upstream, request, (struct instant){0});
+    return told_at(route, upstream, request, (struct instant){});
 }
 
 static struct duration silence_limit(const struct route_config *route)
@@ -125,7 +125,7 @@ static bool back_off(struct walk *walk, const struct upstream_config *upstream, 
         .tries = tries,
         .deadline = NEVER,
     };
-    if (retry_decide(&route->retry, &facts, walk->now, &(struct random){0}).verdict != RETRY_AFTER_BACKOFF ||
+    if (retry_decide(&route->retry, &facts, walk->now, &(struct random){}).verdict != RETRY_AFTER_BACKOFF ||
         !fits(walk, upstream, walk->now))
         return false;
     struct duration spare = duration_subtract(time_until(walk->deadline, instant_add(walk->now, milliseconds(1))),
@@ -156,7 +156,7 @@ static struct duration walk_route(const struct route_config *route, struct ladde
 {
     struct walk walk = {route, request, hedge_delay, rungs, .deadline = {enforced(route, request.allowed).ns}};
     if (!fits(&walk, route->upstream, walk.now))
-        return (struct duration){0};
+        return (struct duration){};
     walk_leg(&walk, route->upstream);
     for (size_t i = 0; i < route->fallback.count && request.idempotent && !is_over(&walk); i++)
         if (fits(&walk, route->fallback.items[i], walk.now))
@@ -176,7 +176,7 @@ struct ladder ladder_build(const struct route_config *route, struct ladder_reque
     if (hedges) {
         /* A fixed hedge may be refused, and an automatic one may come at the last moment. */
         struct duration other = is_fixed ? FOREVER : duration_subtract(silence_limit(route), (struct duration){1});
-        ladder.longest_hang = duration_max(ladder.longest_hang, walk_route(route, request, other, NULL));
+        ladder.longest_hang = duration_max(ladder.longest_hang, walk_route(route, request, other, nullptr));
     }
     return ladder;
 }

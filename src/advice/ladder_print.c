@@ -3,11 +3,9 @@
 
 #include "writing.h"
 
-enum {
-    TIME_LINE_WIDTH = 32,
-    MOST_WIDENING = 4,
-    LONGEST_LABEL = 24,
-};
+constexpr int TIME_LINE_WIDTH = 32;
+constexpr int MOST_WIDENING = 4;
+constexpr int LONGEST_LABEL = 24;
 
 struct chart {
     struct buffer *out;
@@ -33,7 +31,7 @@ static void begin_row(const struct chart *chart, const char *label, struct insta
 
 static void print_limit(const struct chart *chart, const char *label, struct duration limit, const char *remark)
 {
-    begin_row(chart, label, (struct instant){0}, (struct instant){limit.ns}, '=');
+    begin_row(chart, label, (struct instant){}, (struct instant){limit.ns}, '=');
     buffer_printf(chart->out, "%s\n", remark);
 }
 

@@ -4,11 +4,9 @@
 
 #include "curfew/base/memory.h"
 
-enum {
-    ROW_BITS = 6,
-    ROW_LENGTH = 1 << ROW_BITS,
-    BUCKET_COUNT = LATENCY_ROWS * ROW_LENGTH,
-};
+constexpr int ROW_BITS = 6;
+constexpr int ROW_LENGTH = 1 << ROW_BITS;
+constexpr int BUCKET_COUNT = LATENCY_ROWS * ROW_LENGTH;
 
 struct bucket {
     uint64_t answered, cut;
@@ -31,7 +29,7 @@ static size_t index_of(struct duration elapsed)
 static struct bucket bucket_at(const struct latencies *latencies, size_t index)
 {
     const struct latency_row *row = latencies->rows[index / ROW_LENGTH];
-    return row ? row->buckets[index % ROW_LENGTH] : (struct bucket){0};
+    return row ? row->buckets[index % ROW_LENGTH] : (struct bucket){};
 }
 
 static void add_bucket(struct latencies *latencies, size_t index, struct bucket more)
@@ -93,5 +91,5 @@ void latencies_clear(struct latencies *latencies)
 {
     for (size_t i = 0; i < LATENCY_ROWS; i++)
         free(latencies->rows[i]);
-    *latencies = (struct latencies){0};
+    *latencies = (struct latencies){};
 }

@@ -3,9 +3,7 @@
 
 #include "curfew/base/time.h"
 
-enum {
-    LATENCY_ROWS = 46, /* one for each doubling of microseconds, up to LONGEST_DURATION */
-};
+constexpr int LATENCY_ROWS = 46; /* one for each doubling of microseconds, up to LONGEST_DURATION */
 
 /* All zeroes is empty. */
 struct latencies {

@@ -1,4 +1,4 @@
-/* The readers of each format, and what they share. Each returns NULL, or why the line cannot be read. */
+/* The readers of each format, and what they share. Each returns nullptr, or why the line cannot be read. */
 #pragma once
 
 #include "curfew/advice/log_line.h"

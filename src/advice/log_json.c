@@ -109,7 +109,7 @@ static bool take_other(struct scanner *scanner, struct text *value)
 /* The parser has room, since no string grows by being unescaped. One that is not UTF-8 stays as it is. */
 static struct text unescape(struct log_parser *parser, struct text string)
 {
-    json_t *parsed = json_loadb(string.data - 1, string.length + 2, JSON_DECODE_ANY, NULL);
+    json_t *parsed = json_loadb(string.data - 1, string.length + 2, JSON_DECODE_ANY, nullptr);
     if (!parsed)
         return string;
     size_t start = buffer_length(&parser->unescaped);
@@ -171,7 +171,7 @@ static const char *fill_entry(struct log_parser *parser, const struct text *memb
     entry->is_unrouted = entry->route.length == 0 && members[MEMBER_REASON].length && entry->outcome == LOG_UNTIMED;
     if (text_equal(members[MEMBER_BUDGET_SOURCE], TEXT("route")))
         duration_parse_decimal(members[MEMBER_BUDGET], milliseconds(1), &entry->budget);
-    return NULL;
+    return nullptr;
 }
 
 const char *read_json_line(struct log_parser *parser, struct text line, struct log_entry *entry)

@@ -9,14 +9,14 @@ static struct wall_time parse_minute(const char *minute)
     static const char *const formats[] = {"%Y-%m-%dT%H:%M%z", "%Y-%m-%dT%H:%M",    "%Y-%m-%d %H:%M %z",
                                           "%Y-%m-%d %H:%M",   "%d/%b/%Y:%H:%M %z", "%d/%b/%Y:%H:%M"};
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        struct tm parts = {0};
+        struct tm parts = {};
         const char *end = strptime(minute, formats[i], &parts);
         long offset = parts.tm_gmtoff;
         time_t second = end && !*end ? timegm(&parts) - offset : 0;
         if (second > 0 && second < INT64_MAX / NS_PER_SECOND / 2)
             return (struct wall_time){second * NS_PER_SECOND};
     }
-    return (struct wall_time){0};
+    return (struct wall_time){};
 }
 
 struct wall_time read_log_time(struct log_parser *parser, struct text text)
@@ -28,10 +28,10 @@ struct wall_time read_log_time(struct log_parser *parser, struct text text)
         second.length++;
     struct text zone = text_skip(rest, second.length);
 
-    char key[sizeof parser->minute] = {0};
+    char key[sizeof parser->minute] = {};
     struct duration within;
     if (minute.length + zone.length >= sizeof key || !duration_parse_decimal(second, seconds(1), &within))
-        return (struct wall_time){0};
+        return (struct wall_time){};
     memcpy(mempcpy(key, minute.data, minute.length), zone.data, zone.length);
     if (memcmp(key, parser->minute, sizeof key) != 0) {
         memcpy(parser->minute, key, sizeof key);
@@ -79,7 +79,7 @@ static const char *read_text_line(struct log_parser *parser, struct text rest, s
             continue;
         text_cut(&after, ']');
         const char *haproxy_problem = read_haproxy_line(text_trim(after), entry);
-        return haproxy_problem ? read_nginx_line(text_skip(after, text_find(after, '"')), entry) : NULL;
+        return haproxy_problem ? read_nginx_line(text_skip(after, text_find(after, '"')), entry) : nullptr;
     }
     return UNKNOWN_FORMAT;
 }

@@ -1,10 +1,8 @@
 /* The text formats of nginx and HAProxy. */
 #include "log_formats.h"
 
-enum {
-    HAPROXY_TIMERS = 5,
-    HAPROXY_STATE_LENGTH = 4,
-};
+constexpr int HAPROXY_TIMERS = 5;
+constexpr int HAPROXY_STATE_LENGTH = 4;
 
 /* Takes a word, or a value in quotes with any name before it, such as rt="0.1". The quotes stay. */
 static struct text cut_word(struct text *rest)
@@ -78,7 +76,7 @@ const char *read_nginx_line(struct text rest, struct log_entry *entry)
     read_request_line(unquote(request), entry);
     entry->outcome = entry->path.length ? outcome_of_status(status) : LOG_UNTIMED;
     entry->elapsed = find_request_time(rest);
-    return duration_is_finite(entry->elapsed) ? NULL : "it has no duration; add $request_time to nginx's log_format";
+    return duration_is_finite(entry->elapsed) ? nullptr : "it has no duration; add $request_time to nginx's log_format";
 }
 
 /* The first letter says who ended the request: '-' nobody, 's' a server timeout, 'C' the client. */
@@ -115,5 +113,5 @@ const char *read_haproxy_line(struct text rest, struct log_entry *entry)
     entry->outcome = outcome_of_state(state, status);
     text_cut(&rest, '"');
     read_request_line(text_cut(&rest, '"'), entry);
-    return NULL;
+    return nullptr;
 }

@@ -17,7 +17,7 @@ void review_files(struct review *review, char *const *paths, size_t count)
     review->files.items = allocate_zeroed(count, sizeof(struct config *));
     for (size_t i = 0; i < count; i++) {
         struct config *config =
-            repeats_earlier_path(paths, i) ? NULL : config_examine_file(paths[i], &review->findings);
+            repeats_earlier_path(paths, i) ? nullptr : config_examine_file(paths[i], &review->findings);
         if (!config)
             continue;
         review->files.items[review->files.count++] = config;

@@ -32,7 +32,7 @@ void review_print(const struct review *review, struct buffer *out)
 static void write_rung(struct json_writer *writer, const struct rung *rung)
 {
     static const char *const kinds[] = {[RUNG_ATTEMPT] = "attempt", [RUNG_HEDGE] = "hedge", [RUNG_BACKOFF] = "backoff"};
-    write_open(writer, NULL, '{');
+    write_open(writer, nullptr, '{');
     write_string(writer, "kind", kinds[rung->kind]);
     write_string(writer, "upstream", rung->upstream->name.data);
     write_ms(writer, "start_ms", (struct duration){rung->start.ns});
@@ -45,7 +45,7 @@ static void write_route(struct json_writer *writer, const struct config *config,
 {
     struct ladder_request request = ladder_usual_request(route);
     struct ladder ladder = ladder_build(route, request);
-    write_open(writer, NULL, '{');
+    write_open(writer, nullptr, '{');
     write_string(writer, "name", route->name.data);
     write_string(writer, "file", config->path.data);
     write_number(writer, "line", source_position(route->source).line);
@@ -70,7 +70,7 @@ static void write_route(struct json_writer *writer, const struct config *config,
 
 static void write_link(struct json_writer *writer, const struct chain_link *link)
 {
-    write_open(writer, NULL, '{');
+    write_open(writer, nullptr, '{');
     write_string(writer, "outer_file", link->outer.config->path.data);
     write_string(writer, "outer_route", link->outer.route->name.data);
     write_string(writer, "inner_file", link->inner.config->path.data);
@@ -82,7 +82,7 @@ static void write_link(struct json_writer *writer, const struct chain_link *link
 
 static void write_finding(struct json_writer *writer, const struct finding *finding)
 {
-    write_open(writer, NULL, '{');
+    write_open(writer, nullptr, '{');
     write_string(writer, "severity", finding->severity == SEVERITY_ERROR ? "error" : "warning");
     write_string(writer, "file", finding->path);
     write_number(writer, "line", finding->position.line);
@@ -96,7 +96,7 @@ static void write_finding(struct json_writer *writer, const struct finding *find
 void review_print_json(const struct review *review, struct buffer *out)
 {
     struct json_writer writer = {.out = out};
-    write_open(&writer, NULL, '{');
+    write_open(&writer, nullptr, '{');
     write_open(&writer, "routes", '[');
     for (size_t file = 0; file < review->files.count; file++)
         for (size_t i = 0; i < review->files.items[file]->routes.count; i++)

@@ -5,7 +5,7 @@
 #include "curfew/config/rungs.h"
 #include "writing.h"
 
-#define HEADROOM 2.5
+constexpr double HEADROOM = 2.5;
 
 /* Below this, a pause of the scheduler or one lost packet decides more than the service does. */
 #define SHORTEST_SUGGESTION milliseconds(50)

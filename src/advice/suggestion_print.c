@@ -7,9 +7,7 @@
 #include "suggestion.h"
 #include "writing.h"
 
-enum {
-    WIDEST_NAME = 40,
-};
+constexpr int WIDEST_NAME = 40;
 
 struct suggestions {
     struct suggestion *items;
@@ -84,7 +82,7 @@ static void print_notes(struct buffer *out, struct suggestions all)
 /* A JSON string is also one of YAML, but a configuration would expand the ${ in it. */
 static void print_yaml_string(struct buffer *out, const char *string)
 {
-    struct buffer literal = {0};
+    struct buffer literal = {};
     for (; *string; string++) {
         if (string[0] == '$' && string[1] == '{')
             buffer_append_byte(&literal, '$');
@@ -120,7 +118,7 @@ static void write_amount(struct json_writer *writer, const char *name, double am
 static void write_suggestion(struct json_writer *writer, const struct suggestion *suggestion)
 {
     const struct group *group = suggestion->group;
-    write_open(writer, NULL, '{');
+    write_open(writer, nullptr, '{');
     write_string(writer, "name", group->name);
     write_number(writer, "count", (double)group->count);
     write_ms(writer, "p50_ms", suggestion->p50.value);
@@ -139,7 +137,7 @@ static void write_suggestion(struct json_writer *writer, const struct suggestion
     write_boolean(writer, "background_job", suggestion->suits_background);
     write_open(writer, "notes", '[');
     for (struct text rest = buffer_text(&suggestion->notes); rest.length;)
-        write_text(writer, NULL, text_cut(&rest, '\n'));
+        write_text(writer, nullptr, text_cut(&rest, '\n'));
     write_close(writer, ']');
     write_close(writer, '}');
 }
@@ -147,7 +145,7 @@ static void write_suggestion(struct json_writer *writer, const struct suggestion
 static void print_json(struct buffer *out, struct suggestions all, const struct line_counts *counts)
 {
     struct json_writer writer = {.out = out};
-    write_open(&writer, NULL, '{');
+    write_open(&writer, nullptr, '{');
     write_open(&writer, "routes", '[');
     for (size_t i = 0; i < all.count; i++)
         write_suggestion(&writer, &all.items[i]);

@@ -7,20 +7,18 @@
 #include "curfew/config/route_table.h"
 #include "curfew/http/target.h"
 
-enum {
-    MOST_LOGGED_ROUTES = 20000,
-    LONGEST_ROUTE_NAME = 1024,
-    DEEPEST_PREFIX = 4,
-    MOST_PREFIXES = 2000,
-    LONGEST_WORD = 40,
-    SHORTEST_OPAQUE_ID = 8,
-    /* Up to this many paths are listed one by one, however rare they are. */
-    FEW_PREFIXES = 20,
-};
+constexpr int MOST_LOGGED_ROUTES = 20000;
+constexpr int LONGEST_ROUTE_NAME = 1024;
+constexpr int DEEPEST_PREFIX = 4;
+constexpr int MOST_PREFIXES = 2000;
+constexpr int LONGEST_WORD = 40;
+constexpr int SHORTEST_OPAQUE_ID = 8;
+/* Up to this many paths are listed one by one, however rare they are. */
+constexpr int FEW_PREFIXES = 20;
 
 static void enlist(struct traffic *traffic, struct group *group)
 {
-    name_map_put(&traffic->index[group->kind], NULL, text_from_string(group->name), group);
+    name_map_put(&traffic->index[group->kind], nullptr, text_from_string(group->name), group);
     buffer_append(&traffic->groups, (struct text){(const char *)&group, sizeof(struct group *)});
 }
 
@@ -32,10 +30,10 @@ static struct group *add_group(struct traffic *traffic, enum group_kind kind, st
     return group;
 }
 
-/* NULL if it is new and there are already `most` of its kind. */
+/* nullptr if it is new and there are already `most` of its kind. */
 static struct group *find_or_add(struct traffic *traffic, enum group_kind kind, struct text name, size_t most)
 {
-    struct group *group = name_map_get(&traffic->index[kind], NULL, name);
+    struct group *group = name_map_get(&traffic->index[kind], nullptr, name);
     return group || traffic->index[kind].count >= most ? group : add_group(traffic, kind, name);
 }
 
@@ -94,7 +92,7 @@ static void free_group(struct group *group)
 static void drop_empty_prefixes(struct traffic *traffic)
 {
     struct buffer all = traffic->groups;
-    traffic->groups = (struct buffer){0};
+    traffic->groups = (struct buffer){};
     name_map_clear(&traffic->index[GROUP_PREFIX]);
     for (size_t i = 0; i < buffer_length(&all) / sizeof(struct group *); i++) {
         struct group *group = ((struct group **)(void *)all.block)[i];
@@ -143,12 +141,12 @@ static struct group *group_by_path(struct traffic *traffic, struct text path)
 /* A logged name comes first, because the headers that may have chosen the route are not in the log. */
 static struct group *group_by_config(struct traffic *traffic, const struct log_entry *entry)
 {
-    struct group *named = name_map_get(&traffic->index[GROUP_ROUTE], NULL, entry->route);
+    struct group *named = name_map_get(&traffic->index[GROUP_ROUTE], nullptr, entry->route);
     if (named || entry->path.length == 0)
         return named;
     struct trial_request trial = {.method = entry->method, .host = entry->host, .path = entry->path};
     const struct route_config *route = route_table_try(traffic->config->route_table, &trial);
-    return route ? traffic_groups(traffic)[route->index] : NULL;
+    return route ? traffic_groups(traffic)[route->index] : nullptr;
 }
 
 static struct group *choose_group(struct traffic *traffic, const struct log_entry *entry)
@@ -156,10 +154,10 @@ static struct group *choose_group(struct traffic *traffic, const struct log_entr
     if (traffic->config)
         return group_by_config(traffic, entry);
     if (entry->route.length > LONGEST_ROUTE_NAME || !text_is_field_value(entry->route))
-        return NULL;
+        return nullptr;
     if (entry->route.length)
         return find_or_add(traffic, GROUP_ROUTE, entry->route, MOST_LOGGED_ROUTES);
-    return entry->path.length && !entry->is_unrouted ? group_by_path(traffic, entry->path) : NULL;
+    return entry->path.length && !entry->is_unrouted ? group_by_path(traffic, entry->path) : nullptr;
 }
 
 void traffic_add(struct traffic *traffic, const struct log_entry *entry)

@@ -5,10 +5,8 @@
 #include "curfew/config/name_map.h"
 #include "latency.h"
 
-enum {
-    /* With fewer, the p99 is simply the slowest request. */
-    FEWEST_SAMPLES = 100,
-};
+/* With fewer, the p99 is simply the slowest request. */
+constexpr int FEWEST_SAMPLES = 100;
 
 enum group_kind {
     GROUP_ROUTE,

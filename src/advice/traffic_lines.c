@@ -1,10 +1,8 @@
 /* Cuts a log into lines. */
 #include "traffic.h"
 
-enum {
-    /* Room for the largest head that curfew can be set to take, with every byte escaped. */
-    LONGEST_LINE = 8 << 20,
-};
+/* Room for the largest head that curfew can be set to take, with every byte escaped. */
+constexpr int LONGEST_LINE = 8 << 20;
 
 /* Files that are not lines of text get a better message than that their format is unknown. */
 static const char *identify_file(struct text start)
@@ -15,7 +13,7 @@ static const char *identify_file(struct text start)
         return "the file is UTF-16; convert it to UTF-8";
     if (text_equal(start, TEXT("[")) || text_starts_with(start, TEXT("[{")))
         return "the file is a JSON array; give one object to a line, as jq -c '.[]' does";
-    return NULL;
+    return nullptr;
 }
 
 static struct text without_padding(struct text line)

@@ -8,7 +8,7 @@
 
 static struct duration total_backoff(const struct retry_rules *retry, unsigned attempts)
 {
-    struct duration total = {0};
+    struct duration total = {};
     for (unsigned tries = 1; tries < attempts; tries++)
         total = duration_add(total, retry_longest_backoff(retry, tries));
     return total;
@@ -17,7 +17,7 @@ static struct duration total_backoff(const struct retry_rules *retry, unsigned a
 /* With no try_timeout, an attempt may fail at once. */
 static struct duration total_trying(const struct retry_rules *retry, unsigned attempts)
 {
-    struct duration total = {0};
+    struct duration total = {};
     for (unsigned i = 0; i < attempts && duration_is_finite(retry->try_timeout); i++)
         total = duration_add(total, retry->try_timeout);
     return total;
@@ -36,7 +36,7 @@ struct duration fitting_try_timeout(const struct route_config *route)
     struct duration each = route->retry.attempts > 1
                                ? duration_round_down((struct duration){trying.ns / route->retry.attempts})
                                : rung_below(trying);
-    return duration_is_finite(trying) && route_fits_attempt(route, route->upstream, each) ? each : (struct duration){0};
+    return duration_is_finite(trying) && route_fits_attempt(route, route->upstream, each) ? each : (struct duration){};
 }
 
 static void offer_fitting_retries(struct finding *finding, const struct route_config *route)
@@ -86,7 +86,7 @@ static void warn_of_crowded_attempts(const struct config *config, const struct r
     if (attempts_fit(route, route->retry.attempts) ||
         (duration_is_finite(each) && !duration_less(each, route->budget.budget)))
         return;
-    struct buffer message = {0};
+    struct buffer message = {};
     describe_shortfall(route, &message);
     struct finding_place place = route_place(config, route, duration_is_finite(each) ? "retry.try_timeout" : "retry");
     offer_fitting_retries(
@@ -156,7 +156,7 @@ static void warn_of_short_drain(const struct config *config, struct findings *fi
     const struct node *drain = source_find(config->source, "drain");
     if (!drain || text_equal_nocase(source_text(drain), TEXT("auto")))
         return;
-    const struct route_config *slowest = NULL;
+    const struct route_config *slowest = nullptr;
     struct duration longest = config->drain;
     for (size_t i = 0; i < config->routes.count; i++) {
         const struct route_config *route = &config->routes.items[i];

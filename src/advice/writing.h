@@ -14,7 +14,7 @@ static inline const char *plural(uint64_t count, const char *one, const char *ma
 /* The rungs, each with a bar on one time line, and then the worst case. */
 void ladder_print(const struct route_config *route, struct ladder_request request, struct buffer *out);
 
-/* JSON, with one item of each outermost array to a line. A NULL name is for an item, or for the whole document. */
+/* JSON, with one item of each outermost array to a line. A nullptr name is for an item, or for the whole document. */
 struct json_writer {
     struct buffer *out;
     unsigned depth;
@@ -25,7 +25,7 @@ struct json_writer {
 void write_open(struct json_writer *writer, const char *name, char bracket);
 void write_close(struct json_writer *writer, char bracket);
 
-/* An empty text, a NULL string, FOREVER and NAN are written as null. */
+/* An empty text, a nullptr string, FOREVER and NAN are written as null. */
 void write_text(struct json_writer *writer, const char *name, struct text text);
 void write_string(struct json_writer *writer, const char *name, const char *string);
 void write_ms(struct json_writer *writer, const char *name, struct duration duration);

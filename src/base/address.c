@@ -3,13 +3,11 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 
-enum {
-    MAPPED_V4_OFFSET = 12, /* where a.b.c.d sits in ::ffff:a.b.c.d */
-};
+constexpr int MAPPED_V4_OFFSET = 12; /* where a.b.c.d sits in ::ffff:a.b.c.d */
 
 bool address_from_ip(struct text ip, uint16_t port, struct address *address)
 {
-    char string[INET6_ADDRSTRLEN] = {0};
+    char string[INET6_ADDRSTRLEN] = {};
     if (ip.length == 0 || ip.length >= sizeof string || text_find(ip, '\0') < ip.length)
         return false;
     memcpy(string, ip.data, ip.length);

@@ -34,7 +34,7 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
+    int length = vsnprintf(nullptr, 0, format, arguments);
     va_end(arguments);
     if (length <= 0)
         return;
@@ -58,7 +58,7 @@ void buffer_clear(struct buffer *buffer)
     if (!buffer->block)
         return;
     memory_give(buffer->block, buffer->capacity);
-    *buffer = (struct buffer){0};
+    *buffer = (struct buffer){};
 }
 
 void buffer_move(struct buffer *to, struct buffer *from, size_t count)
@@ -66,7 +66,7 @@ void buffer_move(struct buffer *to, struct buffer *from, size_t count)
     if (buffer_is_empty(to) && count == buffer_length(from)) {
         buffer_clear(to);
         *to = *from;
-        *from = (struct buffer){0};
+        *from = (struct buffer){};
         return;
     }
     buffer_append(to, text_first(buffer_text(from), count));

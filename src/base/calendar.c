@@ -30,7 +30,7 @@ static size_t format_second(struct formatted_second *last, const char *format, s
 
 struct text calendar_format_rfc3339(struct wall_time time, struct date_string *storage)
 {
-    static _Thread_local struct formatted_second last;
+    static thread_local struct formatted_second last;
     size_t length = format_second(&last, RFC3339_SECONDS_FORMAT, time, storage);
     int ms = (int)(time.ns / NS_PER_MS % 1000);
     const char ending[] = {'.', (char)('0' + ms / 100), (char)('0' + ms / 10 % 10), (char)('0' + ms % 10), 'Z', '\0'};
@@ -40,19 +40,19 @@ struct text calendar_format_rfc3339(struct wall_time time, struct date_string *s
 
 struct text calendar_format_http(struct wall_time time, struct date_string *storage)
 {
-    static _Thread_local struct formatted_second last;
+    static thread_local struct formatted_second last;
     return (struct text){storage->string, format_second(&last, HTTP_DATE_FORMAT, time, storage)};
 }
 
 /* Reads exactly the bytes of `text`. */
 static bool parse_seconds(struct text text, const char *format, int64_t *second)
 {
-    struct date_string copy = {{0}};
+    struct date_string copy = {};
     if (text.length == 0 || text.length >= sizeof copy.string)
         return false;
     memcpy(copy.string, text.data, text.length);
 
-    struct tm parts = {0};
+    struct tm parts = {};
     if (strptime(copy.string, format, &parts) != copy.string + text.length)
         return false;
     int day = parts.tm_mday;
@@ -92,7 +92,7 @@ bool calendar_parse_rfc3339(struct text text, struct wall_time *time)
                          : text.data[date_length] == 't' ? "%Y-%m-%dt%H:%M:%S"
                                                          : "%Y-%m-%d %H:%M:%S";
     struct text rest = text_skip(text, stamp_length);
-    struct duration fraction = {0};
+    struct duration fraction = {};
     if (rest.data[0] == '.') {
         struct text decimal = rest;
         rest = text_skip(rest, 1);

@@ -1,8 +1,6 @@
 #include "curfew/base/json.h"
 
-enum {
-    LONGEST_ESCAPE = sizeof "\\u0000" - 1,
-};
+constexpr int LONGEST_ESCAPE = sizeof "\\u0000" - 1;
 
 static char *write_escape(char *out, unsigned char byte)
 {

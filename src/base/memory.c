@@ -7,28 +7,26 @@
  * Small sizes go up in the steps that malloc() itself takes, after its own 8 bytes, which keeps a waiting request
  * small. From 1 KiB they double.
  */
-enum {
-    STEP = 16,
-    MALLOC_OVERHEAD = 8,
-    STEPPED_BITS = 10,
-    LARGEST_STEPPED = (1 << STEPPED_BITS) - MALLOC_OVERHEAD,
-    STEPPED_CLASSES = (1 << STEPPED_BITS) / STEP,
-    RECYCLED_BITS = 18,
-    CLASSES = STEPPED_CLASSES + RECYCLED_BITS - STEPPED_BITS + 1,
-    MOST_BLOCKS_KEPT = 512,
-    MOST_BYTES_KEPT = 16 << 20,
-};
+constexpr int STEP = 16;
+constexpr int MALLOC_OVERHEAD = 8;
+constexpr int STEPPED_BITS = 10;
+constexpr int LARGEST_STEPPED = (1 << STEPPED_BITS) - MALLOC_OVERHEAD;
+constexpr int STEPPED_CLASSES = (1 << STEPPED_BITS) / STEP;
+constexpr int RECYCLED_BITS = 18;
+constexpr int CLASSES = STEPPED_CLASSES + RECYCLED_BITS - STEPPED_BITS + 1;
+constexpr int MOST_BLOCKS_KEPT = 512;
+constexpr int MOST_BYTES_KEPT = 16 << 20;
 
 struct free_block {
     struct free_block *next;
 };
 
-static _Thread_local struct free_list {
+static thread_local struct free_list {
     struct free_block *first;
     size_t count;
 } free_lists[CLASSES];
 
-static _Thread_local ptrdiff_t blocks_in_use;
+static thread_local ptrdiff_t blocks_in_use;
 
 void *require_memory(void *block)
 {
@@ -56,7 +54,7 @@ size_t memory_usable_size(size_t size)
     return size <= 1 << RECYCLED_BITS ? (size_t)1 << bits_to_hold(size) : size;
 }
 
-/* NULL for sizes that are not recycled. */
+/* nullptr for sizes that are not recycled. */
 static struct free_list *free_list_for(size_t size)
 {
 #ifdef CURFEW_PLAIN_MALLOC
@@ -65,7 +63,7 @@ static struct free_list *free_list_for(size_t size)
     const size_t largest = 1 << RECYCLED_BITS;
 #endif
     if (size > largest)
-        return NULL;
+        return nullptr;
     if (size <= LARGEST_STEPPED)
         return &free_lists[steps_to_hold(size)];
     return &free_lists[STEPPED_CLASSES + bits_to_hold(size) - STEPPED_BITS];

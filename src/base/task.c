@@ -5,11 +5,11 @@
 void scheduler_init(struct scheduler *scheduler, const struct clock *clock)
 {
     scheduler->clock = clock;
-    scheduler->announce_mail = NULL;
-    scheduler->wall_offset_expires = (struct instant){0};
+    scheduler->announce_mail = nullptr;
+    scheduler->wall_offset_expires = (struct instant){};
     list_init(&scheduler->ready);
     list_init(&scheduler->mail);
-    pthread_mutex_init(&scheduler->mail_lock, NULL);
+    pthread_mutex_init(&scheduler->mail_lock, nullptr);
     timer_wheel_init(&scheduler->alarms, scheduler_read_clock(scheduler));
 }
 

@@ -1,6 +1,7 @@
 #include "curfew/base/text.h"
 
 #include <endian.h>
+#include <stdckdint.h>
 
 int ascii_hex_value(char byte)
 {
@@ -40,7 +41,7 @@ bool text_starts_with_nocase(struct text text, struct text prefix)
 
 size_t text_find(struct text text, char byte)
 {
-    const char *found = text.length ? memchr(text.data, byte, text.length) : NULL;
+    const char *found = text.length ? memchr(text.data, byte, text.length) : nullptr;
     return found ? (size_t)(found - text.data) : text.length;
 }
 
@@ -127,7 +128,7 @@ bool text_to_number(struct text text, uint64_t *number)
     for (size_t i = 0; i < text.length; i++) {
         if (!ascii_is_digit(text.data[i]))
             return false;
-        if (__builtin_mul_overflow(value, 10, &value) || __builtin_add_overflow(value, text.data[i] - '0', &value))
+        if (ckd_mul(&value, value, 10) || ckd_add(&value, value, text.data[i] - '0'))
             value = UINT64_MAX;
     }
     *number = value;

@@ -66,7 +66,7 @@ static bool cut_term(struct text *rest, struct duration *term)
 
 bool duration_parse(struct text text, struct duration *duration)
 {
-    struct duration total = {0};
+    struct duration total = {};
     text = text_trim(text);
     do {
         struct duration term;
@@ -102,15 +102,13 @@ static int64_t read_clock(clockid_t id)
     return time.tv_sec * NS_PER_SECOND + time.tv_nsec;
 }
 
-static struct instant system_now(const struct clock *clock)
+static struct instant system_now(const struct clock *)
 {
-    (void)clock;
     return (struct instant){read_clock(CLOCK_MONOTONIC)};
 }
 
-static struct wall_time system_wall(const struct clock *clock)
+static struct wall_time system_wall(const struct clock *)
 {
-    (void)clock;
     return (struct wall_time){read_clock(CLOCK_REALTIME)};
 }
 

@@ -84,7 +84,7 @@ struct timer *timer_wheel_pop(struct timer_wheel *wheel, struct instant now)
             insert(wheel, CONTAINER_OF(node, struct timer, node));
     }
     wheel->tick = tick;
-    return NULL;
+    return nullptr;
 }
 
 void timer_init(struct timer *timer)

@@ -6,7 +6,7 @@
 
 static void print_for_people(const struct review *review)
 {
-    struct buffer out = {0};
+    struct buffer out = {};
     review_print(review, &out);
     print_report(&out);
     findings_print(&review->findings, SEVERITY_WARNING, &out);
@@ -24,7 +24,7 @@ static void print_for_people(const struct review *review)
 
 static void print_for_programs(const struct review *review)
 {
-    struct buffer out = {0};
+    struct buffer out = {};
     review_print_json(review, &out);
     print_report(&out);
 }
@@ -32,14 +32,14 @@ static void print_for_programs(const struct review *review)
 static enum exit_status check(int count, char **arguments)
 {
     int strict = false, json = false;
-    const struct option options[] = {{"strict", no_argument, &strict, true}, {"json", no_argument, &json, true}, {0}};
-    for (int option; (option = getopt_long(count, arguments, ":", options, NULL)) != -1;)
+    const struct option options[] = {{"strict", no_argument, &strict, true}, {"json", no_argument, &json, true}, {}};
+    for (int option; (option = getopt_long(count, arguments, ":", options, nullptr)) != -1;)
         if (option)
             return option_error(&check_command, option, arguments);
     if (optind == count)
         return usage_error(&check_command, "no file to check");
 
-    struct review review = {0};
+    struct review review = {};
     review_files(&review, arguments + optind, (size_t)(count - optind));
     if (json)
         print_for_programs(&review);

@@ -22,7 +22,7 @@ extern const struct command run_command, check_command, explain_command, suggest
     receipts_command;
 
 /* Says what is wrong and where help is. */
-enum exit_status usage_error(const struct command *command, const char *format, ...) PRINTF_LIKE(2);
+PRINTF_LIKE(2) enum exit_status usage_error(const struct command *command, const char *format, ...);
 
 /* For getopt_long()'s '?' and ':', with ":" as its short options. */
 enum exit_status option_error(const struct command *command, int option, char **arguments);
@@ -33,5 +33,5 @@ void print_errors(struct buffer *errors);
 /* The same to stdout, ahead of whatever goes to stderr next. */
 void print_report(struct buffer *report);
 
-/* NULL after printing the file's errors. */
+/* nullptr after printing the file's errors. */
 struct config *load_or_complain(const char *path);

@@ -62,8 +62,8 @@ static void apply_framing(struct head *request)
 
 static enum exit_status read_request(struct head *request, int count, char **arguments)
 {
-    const struct option options[] = {{"header", required_argument, NULL, 'H'}, {0}};
-    for (int option; (option = getopt_long(count, arguments, ":H:", options, NULL)) != -1;) {
+    const struct option options[] = {{"header", required_argument, nullptr, 'H'}, {}};
+    for (int option; (option = getopt_long(count, arguments, ":H:", options, nullptr)) != -1;) {
         if (option != 'H')
             return option_error(&explain_command, option, arguments);
         if (!add_header(request, text_from_string(optarg)))
@@ -87,9 +87,9 @@ static enum exit_status explain(int count, char **arguments)
 {
     struct head *request = head_new();
     enum exit_status status = read_request(request, count, arguments);
-    struct config *config = status == EXIT_FINE ? load_or_complain(arguments[optind + OPERAND_FILE]) : NULL;
+    struct config *config = status == EXIT_FINE ? load_or_complain(arguments[optind + OPERAND_FILE]) : nullptr;
     if (config) {
-        struct buffer out = {0};
+        struct buffer out = {};
         explain_request(config, request, &system_clock, &out);
         print_report(&out);
     }

@@ -52,7 +52,7 @@ void print_report(struct buffer *report)
 
 struct config *load_or_complain(const char *path)
 {
-    struct buffer errors = {0};
+    struct buffer errors = {};
     struct config *config = config_load_file(path, &errors);
     print_errors(&errors);
     return config;
@@ -95,5 +95,5 @@ int main(int count, char **arguments)
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(arguments[1], commands[i]->name) == 0)
             return (int)dispatch(commands[i], count - 1, arguments + 1);
-    return (int)usage_error(NULL, "unknown command %s", arguments[1]);
+    return (int)usage_error(nullptr, "unknown command %s", arguments[1]);
 }

@@ -12,7 +12,7 @@
 struct session {
     struct store *store;
     struct wall_time now;
-    const char *route, *state; /* filters; NULL for any */
+    const char *route, *state; /* filters; nullptr for any */
     bool json, force;
 
     /* What a search for one receipt has found. */
@@ -28,7 +28,7 @@ static const char *state_of(const struct session *session, const struct receipt 
 
 static void print_member(const struct session *session, const char *name, struct text value)
 {
-    struct buffer quoted = {0};
+    struct buffer quoted = {};
     json_append_string(&quoted, value);
     struct text text = buffer_text(&quoted);
     if (session->json)
@@ -172,7 +172,7 @@ static const struct action {
 
 static bool open_and_run(struct session *session, const char *path, const struct action *action)
 {
-    struct buffer errors = {0};
+    struct buffer errors = {};
     struct config *config = config_load_file(path, &errors);
     if (config && config->receipt_store.kind == STORE_NONE)
         buffer_printf(&errors, "%s has no receipt_store\n", path);
@@ -199,13 +199,13 @@ static bool is_state(const char *name)
 static enum exit_status read_options(struct session *session, int count, char **arguments)
 {
     static const struct option options[] = {
-        {"json", no_argument, NULL, 'j'},
-        {"force", no_argument, NULL, 'f'},
-        {"route", required_argument, NULL, 'r'},
-        {"state", required_argument, NULL, 's'},
-        {0},
+        {"json", no_argument, nullptr, 'j'},
+        {"force", no_argument, nullptr, 'f'},
+        {"route", required_argument, nullptr, 'r'},
+        {"state", required_argument, nullptr, 's'},
+        {},
     };
-    for (int option; (option = getopt_long(count, arguments, ":", options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(count, arguments, ":", options, nullptr)) != -1;) {
         if (option == '?' || option == ':')
             return option_error(&receipts_command, option, arguments);
         session->json |= option == 'j';

@@ -14,16 +14,17 @@ enum flag {
     FLAG_WORKERS,
     FLAG_ACCESS_LOG,
     FLAG_COUNT,
-    FLAGS_REQUIRED = FLAG_WORKERS,
 };
 
+constexpr int FLAGS_REQUIRED = FLAG_WORKERS;
+
 static const struct option options[] = {
-    [FLAG_LISTEN] = {"listen", required_argument, NULL, FLAG_LISTEN},
-    [FLAG_UPSTREAM] = {"upstream", required_argument, NULL, FLAG_UPSTREAM},
-    [FLAG_BUDGET] = {"budget", required_argument, NULL, FLAG_BUDGET},
-    [FLAG_WORKERS] = {"workers", required_argument, NULL, FLAG_WORKERS},
-    [FLAG_ACCESS_LOG] = {"access-log", required_argument, NULL, FLAG_ACCESS_LOG},
-    [FLAG_COUNT] = {0},
+    [FLAG_LISTEN] = {"listen", required_argument, nullptr, FLAG_LISTEN},
+    [FLAG_UPSTREAM] = {"upstream", required_argument, nullptr, FLAG_UPSTREAM},
+    [FLAG_BUDGET] = {"budget", required_argument, nullptr, FLAG_BUDGET},
+    [FLAG_WORKERS] = {"workers", required_argument, nullptr, FLAG_WORKERS},
+    [FLAG_ACCESS_LOG] = {"access-log", required_argument, nullptr, FLAG_ACCESS_LOG},
+    [FLAG_COUNT] = {},
 };
 
 /* Flags become a file, so they are checked by the same rules. Each has one line, by which its errors are known. */
@@ -57,7 +58,7 @@ static void print_flag_errors(struct text errors)
 
 static struct config *load_flags(const struct flags *flags)
 {
-    struct buffer yaml = {0}, errors = {0};
+    struct buffer yaml = {}, errors = {};
     for (size_t flag = 0; flag < FLAG_COUNT; flag++) {
         struct text value = buffer_text(&flags->values[flag]);
         if (value.length)
@@ -73,7 +74,7 @@ static struct config *load_flags(const struct flags *flags)
 
 static enum exit_status read_flags(struct flags *flags, int count, char **arguments)
 {
-    for (int flag; (flag = getopt_long(count, arguments, ":", options, NULL)) != -1;) {
+    for (int flag; (flag = getopt_long(count, arguments, ":", options, nullptr)) != -1;) {
         if (flag >= FLAG_COUNT)
             return option_error(&run_command, flag, arguments);
         struct buffer *value = &flags->values[flag];
@@ -93,11 +94,11 @@ static enum exit_status read_flags(struct flags *flags, int count, char **argume
 
 static enum exit_status run(int count, char **arguments)
 {
-    struct flags flags = {0};
-    struct buffer errors = {0};
+    struct flags flags = {};
+    struct buffer errors = {};
     enum exit_status status = read_flags(&flags, count, arguments);
-    const char *path = flags.any ? NULL : arguments[optind];
-    struct config *config = NULL;
+    const char *path = flags.any ? nullptr : arguments[optind];
+    struct config *config = nullptr;
     if (status == EXIT_FINE)
         config = path ? config_load_file(path, &errors) : load_flags(&flags);
     print_errors(&errors);

@@ -6,7 +6,7 @@ static enum exit_status schema(int count, char **arguments)
 {
     if (count > 1)
         return usage_error(&schema_command, "unexpected argument %s", arguments[1]);
-    struct buffer out = {0};
+    struct buffer out = {};
     config_schema_print(&out);
     print_report(&out);
     return EXIT_FINE;

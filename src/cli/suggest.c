@@ -10,9 +10,7 @@
 #include "curfew/base/diagnostic.h"
 #include "curfew/config/load.h"
 
-enum {
-    READ_SIZE = 128 << 10,
-};
+constexpr int READ_SIZE = 128 << 10;
 
 #define PROGRESS_INTERVAL milliseconds(200)
 #define ERASE_LINE "\r\033[K"
@@ -32,7 +30,7 @@ static int read_all(struct traffic *traffic, int descriptor, const char *name)
 {
     static char block[READ_SIZE];
     bool is_watched = isatty(STDERR_FILENO);
-    struct instant next_progress = is_watched ? (struct instant){0} : NEVER;
+    struct instant next_progress = is_watched ? (struct instant){} : NEVER;
     traffic_begin_log(traffic, name);
     ssize_t length;
     while ((length = read(descriptor, block, sizeof block)) > 0) {
@@ -73,7 +71,7 @@ static bool report(struct traffic *traffic, bool as_json)
         diagnose(
             "requests with no time in the form of RFC 3339: %llu; rates and requests in flight are missing or too high",
             (unsigned long long)counts->undated);
-    struct buffer out = {0};
+    struct buffer out = {};
     traffic_print_suggestions(traffic, as_json, &out);
     print_report(&out);
     return true;
@@ -82,9 +80,10 @@ static bool report(struct traffic *traffic, bool as_json)
 static enum exit_status suggest(int count, char **arguments)
 {
     int json = false;
-    const char *config_path = NULL;
-    const struct option options[] = {{"json", no_argument, &json, true}, {"config", required_argument, NULL, 'c'}, {0}};
-    for (int option; (option = getopt_long(count, arguments, ":", options, NULL)) != -1;) {
+    const char *config_path = nullptr;
+    const struct option options[] = {
+        {"json", no_argument, &json, true}, {"config", required_argument, nullptr, 'c'}, {}};
+    for (int option; (option = getopt_long(count, arguments, ":", options, nullptr)) != -1;) {
         if (option == 'c')
             config_path = optarg;
         else if (option)
@@ -92,7 +91,7 @@ static enum exit_status suggest(int count, char **arguments)
     }
     if (optind == count)
         return usage_error(&suggest_command, "no log to read; - stands for standard input");
-    struct config *config = config_path ? load_or_complain(config_path) : NULL;
+    struct config *config = config_path ? load_or_complain(config_path) : nullptr;
     if (config_path && !config)
         return EXIT_BAD_INPUT;
 

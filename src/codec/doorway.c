@@ -72,7 +72,7 @@ static void let_in(struct doorway *doorway)
 {
     struct connection *connection = &doorway->connection;
     connection->peer.ip = address_ip(&doorway->entrance.peer);
-    connection->peer.secure = doorway->entrance.tls != NULL;
+    connection->peer.secure = doorway->entrance.tls != nullptr;
     connection->peer.local = doorway->entrance.peer.any.sa_family == AF_UNIX;
     connection->last_active = scheduler_read_clock(connection->service->scheduler);
     if (doorway->speaks_http2)

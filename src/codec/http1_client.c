@@ -5,10 +5,8 @@
 #include "http1_writer.h"
 #include "link.h"
 
-enum {
-    /* Past this, part of a request may still sit in the kernel, where a FIN would have to wait behind it. */
-    LONGEST_SURELY_SENT = 32 << 10,
-};
+/* Past this, part of a request may still sit in the kernel, where a FIN would have to wait behind it. */
+constexpr int LONGEST_SURELY_SENT = 32 << 10;
 
 struct http1_client {
     struct link link;
@@ -42,7 +40,7 @@ static struct stream *open_stream(struct link *link)
     client->framing = FRAMING_UNDECIDED;
     client->bytes_written = 0;
     client->has_sent = false;
-    client->reader = (struct http1_reader){0};
+    client->reader = (struct http1_reader){};
     return client->stream;
 }
 
@@ -191,7 +189,7 @@ static enum next stay_idle(struct http1_client *client)
 static void release_stream(struct http1_client *client)
 {
     stream_release(client->stream);
-    client->stream = NULL;
+    client->stream = nullptr;
     client->idle_since = task_now(&client->link.task);
 }
 
@@ -204,7 +202,7 @@ static void close_link(struct http1_client *client)
     if (cancels && !reset && stream->doomed && transport_is_flushed(client->link.transport))
         transport_shut_down(client->link.transport);
     if (stream && stream->tunnel)
-        stream_fail(stream, STREAM_CLOSED, NULL);
+        stream_fail(stream, STREAM_CLOSED, nullptr);
     if (stream)
         release_stream(client);
     http1_reader_clear(&client->reader);

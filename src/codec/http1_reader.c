@@ -5,13 +5,11 @@
 #include "curfew/base/memory.h"
 #include "curfew/http/target.h"
 
-enum {
-    START_LINE_OVERHEAD = sizeof "  HTTP/1.1\r\n\r\n" - 1,
-    FIELD_OVERHEAD = sizeof ": \r\n" - 1,
-    LARGEST_GUESSED_HEAD = 900,
-    REQUEST_HEAD_SLACK = 72, /* for its records and a request id */
-    SKIP_BODY = 1,           /* to llhttp, from on_headers_complete */
-};
+constexpr int START_LINE_OVERHEAD = sizeof "  HTTP/1.1\r\n\r\n" - 1;
+constexpr int FIELD_OVERHEAD = sizeof ": \r\n" - 1;
+constexpr int LARGEST_GUESSED_HEAD = 900;
+constexpr int REQUEST_HEAD_SLACK = 72; /* for its records and a request id */
+constexpr int SKIP_BODY = 1;           /* to llhttp, from on_headers_complete */
 
 struct http1_parse {
     llhttp_t parser;
@@ -149,7 +147,7 @@ static size_t count_fields(const struct head *head, enum field_id id)
     return count;
 }
 
-/* Each check returns what is wrong, or NULL. */
+/* Each check returns what is wrong, or nullptr. */
 
 static const char *check_framing(const llhttp_t *parser, struct head *head)
 {
@@ -168,7 +166,7 @@ static const char *check_framing(const llhttp_t *parser, struct head *head)
             return "its Content-Length is not usable";
         head->content_length = (int64_t)parser->content_length;
     }
-    return head_mark_hop_by_hop(head) ? NULL : "its Connection field lists too many options";
+    return head_mark_hop_by_hop(head) ? nullptr : "its Connection field lists too many options";
 }
 
 /* In an absolute target the authority overrules Host (RFC 9112, section 3.2.2). */
@@ -182,7 +180,7 @@ static void take_absolute_target(struct head *head)
         head_point_part(head, HEAD_TARGET, rest);
         return;
     }
-    struct buffer target = {0};
+    struct buffer target = {};
     buffer_append(&target, rest.length == 0 && head_is_method(head, TEXT("OPTIONS")) ? TEXT("*") : TEXT("/"));
     buffer_append(&target, rest);
     head_set_part(head, HEAD_TARGET, buffer_text(&target));
@@ -205,7 +203,7 @@ static const char *check_request(struct head *head)
                       head_lists(head, FIELD_CONNECTION, TEXT("upgrade")) && head->version == HTTP_1_1 &&
                       head_is_method(head, TEXT("GET")) && head->content_length <= 0 &&
                       !head_has(head, FIELD_TRANSFER_ENCODING);
-    return NULL;
+    return nullptr;
 }
 
 static const char *check_response(const llhttp_t *parser, struct head *head)
@@ -214,7 +212,7 @@ static const char *check_response(const llhttp_t *parser, struct head *head)
     head->websocket = head->status == 101 && head_lists(head, FIELD_UPGRADE, TEXT("websocket"));
     if (head->status < 100)
         return "its status is under 100";
-    return text_is_field_value(head_part(head, HEAD_PHRASE)) ? NULL : "its status line has a control character";
+    return text_is_field_value(head_part(head, HEAD_PHRASE)) ? nullptr : "its status line has a control character";
 }
 
 static int on_head_complete(llhttp_t *parser)
@@ -239,7 +237,7 @@ static int on_head_complete(llhttp_t *parser)
                          (head->version == HTTP_1_1 || parser->flags & F_CONNECTION_KEEP_ALIVE);
     parse->left = parse->limits;
     parse->barren = 0;
-    parse->head = NULL;
+    parse->head = nullptr;
     flow_put_head(&parse->stream->incoming, head);
     return has_body ? 0 : SKIP_BODY;
 }
@@ -261,9 +259,8 @@ static int on_body(llhttp_t *parser, const char *bytes, size_t length)
 }
 
 /* Pausing here also keeps llhttp from ever acting on an Upgrade, since the next message starts it afresh. */
-static int on_message_complete(llhttp_t *parser)
+static int on_message_complete(llhttp_t *)
 {
-    (void)parser;
     return HPE_PAUSED;
 }
 
@@ -360,7 +357,7 @@ enum http1_result http1_read(struct http1_reader *reader, struct buffer *input, 
     }
     stream->incoming.trailers = parse->head;
     stream->incoming.ended = true;
-    parse->head = NULL;
+    parse->head = nullptr;
     http1_reader_clear(reader);
     return HTTP1_COMPLETE;
 }
@@ -368,7 +365,7 @@ enum http1_result http1_read(struct http1_reader *reader, struct buffer *input, 
 struct head *http1_reader_salvage(struct http1_reader *reader)
 {
     struct head *head = head_of(reader->parse);
-    reader->parse->head = NULL;
+    reader->parse->head = nullptr;
     return head;
 }
 
@@ -378,5 +375,5 @@ void http1_reader_clear(struct http1_reader *reader)
         return;
     head_free(reader->parse->head);
     MEMORY_DELETE(reader->parse);
-    reader->parse = NULL;
+    reader->parse = nullptr;
 }

@@ -28,6 +28,6 @@ enum http1_result {
 enum http1_result http1_read(struct http1_reader *reader, struct buffer *input, struct stream *stream,
                              struct head_limits limits);
 
-/* What has been read of an unfinished head, never NULL. The caller owns it. */
+/* What has been read of an unfinished head, never nullptr. The caller owns it. */
 struct head *http1_reader_salvage(struct http1_reader *reader);
 void http1_reader_clear(struct http1_reader *reader);

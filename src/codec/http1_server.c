@@ -198,7 +198,7 @@ static enum next finish_response(struct http1_server *server)
     bool client_said_all = server->stream->incoming.ended && expects_no_more && !transport_can_fill(transport) &&
                            buffer_is_empty(&transport->input);
     stream_release(server->stream);
-    server->stream = NULL;
+    server->stream = nullptr;
     if (server->ends_at_close)
         transport_reset_on_close(transport, false);
     if (!server->will_close)
@@ -278,9 +278,9 @@ static void drop_stream(struct http1_server *server)
     http1_reader_clear(&server->reader);
     if (!server->stream)
         return;
-    stream_fail(server->stream, STREAM_CLOSED, NULL);
+    stream_fail(server->stream, STREAM_CLOSED, nullptr);
     stream_release(server->stream);
-    server->stream = NULL;
+    server->stream = nullptr;
 }
 
 static void run(struct task *task)

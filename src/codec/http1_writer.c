@@ -1,9 +1,7 @@
 #include "http1_writer.h"
 
-enum {
-    /* With the fields, which take less room on the wire than in a head, this holds any head. */
-    HEAD_OVERHEAD = 256,
-};
+/* With the fields, which take less room on the wire than in a head, this holds any head. */
+constexpr int HEAD_OVERHEAD = 256;
 
 /* These write into room that has been reserved, and return the end. */
 

@@ -13,7 +13,7 @@ struct http2_session;
 struct http2_stream {
     struct task task;
     struct list node;
-    struct http2_session *session; /* NULL once nghttp2 has finished with the stream */
+    struct http2_session *session; /* nullptr once nghttp2 has finished with the stream */
     struct stream *stream;
     struct head *head; /* being received */
     struct head_limits head_left;
@@ -38,7 +38,7 @@ struct http2_role {
     void (*submit_head)(struct http2_stream *stream, const struct head *head);
     void (*note_frame)(struct http2_session *session, const nghttp2_frame *frame);
 
-    /* These may be NULL. */
+    /* These may be nullptr. */
     void (*note_rejection)(struct http2_session *session); /* a stream was reset for what the peer sent */
     void (*note_reset_sent)(struct http2_stream *stream);
     void (*watch_stream)(struct http2_stream *stream); /* last in each run of a stream's task */
@@ -80,7 +80,7 @@ struct http2_stream *http2_stream_new(struct http2_session *session);
 void http2_stream_detach(struct http2_stream *stream, enum stream_fault fault, const char *detail);
 void http2_stream_reset(struct http2_stream *stream, uint32_t error_code);
 
-/* For nghttp2: where the body comes from, or NULL when the head says it all. */
+/* For nghttp2: where the body comes from, or nullptr when the head says it all. */
 const nghttp2_data_provider *http2_stream_body(struct http2_stream *stream, nghttp2_data_provider *storage);
 int http2_stream_write_data(nghttp2_session *library, nghttp2_frame *frame, const uint8_t *frame_header, size_t length,
                             nghttp2_data_source *source, void *session);
@@ -115,5 +115,5 @@ static inline size_t http2_fields_count(const struct http2_fields *fields)
 /* Adds one received field to the stream's head. False if the head is too far past its limit to read on. */
 bool http2_receive_field(struct http2_stream *stream, struct text name, struct text value);
 
-/* Lifts into a complete head what HTTP/1 says elsewhere. Returns what is wrong with it, or NULL. */
+/* Lifts into a complete head what HTTP/1 says elsewhere. Returns what is wrong with it, or nullptr. */
 const char *http2_finish_head(struct head *head);

@@ -3,11 +3,9 @@
 #include "http2.h"
 #include "link.h"
 
-enum {
-    /* Servers take about 1,000 resets for an attack, and the streams still open may add to the count. */
-    RESETS_BEFORE_RETIRING = 500,
-    MOST_STREAMS = 256,
-};
+/* Servers take about 1,000 resets for an attack, and the streams still open may add to the count. */
+constexpr int RESETS_BEFORE_RETIRING = 500;
+constexpr int MOST_STREAMS = 256;
 
 /* After a PING, a silent server first gets no new streams, and then loses the ones it has. */
 #define PING_DOUBT milliseconds(500)
@@ -42,7 +40,7 @@ static void take_response(struct http2_stream *stream, struct head *head)
 static void submit_request(struct http2_stream *stream, const struct head *head)
 {
     struct http2_session *session = stream->session;
-    struct http2_fields fields = {0};
+    struct http2_fields fields = {};
     http2_fields_add(&fields, TEXT(":method"), head_part(head, HEAD_METHOD));
     http2_fields_add(&fields, TEXT(":scheme"), session->transport->tls ? TEXT("https") : TEXT("http"));
     http2_fields_add(&fields, TEXT(":authority"), head_part(head, HEAD_AUTHORITY));
@@ -54,7 +52,7 @@ static void submit_request(struct http2_stream *stream, const struct head *head)
     nghttp2_data_provider body;
     int32_t id = -1;
     if (nghttp2_session_check_request_allowed(session->library))
-        id = nghttp2_submit_request(session->library, NULL, http2_fields_pairs(&fields), http2_fields_count(&fields),
+        id = nghttp2_submit_request(session->library, nullptr, http2_fields_pairs(&fields), http2_fields_count(&fields),
                                     http2_stream_body(stream, &body), stream);
     buffer_clear(&fields.pairs);
     if (id < 0) {
@@ -83,7 +81,7 @@ static void doubt_connection(struct http2_client *client)
     if (instant_is_set(client->ping_sent))
         return;
     if (client->may_ping) {
-        nghttp2_submit_ping(client->session.library, NGHTTP2_FLAG_NONE, NULL);
+        nghttp2_submit_ping(client->session.library, NGHTTP2_FLAG_NONE, nullptr);
         client->ping_sent = now;
         client->may_ping = false;
     } else if (instant_reached(instant_add(client->session.last_heard, PING_DOUBT), now)) {

@@ -1,12 +1,10 @@
 /* Between a head and HTTP/2's header blocks. nghttp2 has already checked names, values and pseudo-fields. */
 #include "http2.h"
 
-enum {
-    FIELD_OVERHEAD = sizeof ": \r\n" - 1, /* so that a limit means the same as in HTTP/1 */
-    USUAL_FIELD_COUNT = 24,
-    /* One byte on the wire can repeat a field of 4 KB, and each repetition has to be checked. */
-    MOST_EXCESS = 256 << 10,
-};
+constexpr int FIELD_OVERHEAD = sizeof ": \r\n" - 1; /* so that a limit means the same as in HTTP/1 */
+constexpr int USUAL_FIELD_COUNT = 24;
+/* One byte on the wire can repeat a field of 4 KB, and each repetition has to be checked. */
+constexpr int MOST_EXCESS = 256 << 10;
 
 static void add_pair(struct http2_fields *fields, struct text name, struct text value, uint8_t flags)
 {
@@ -75,7 +73,7 @@ bool http2_receive_field(struct http2_stream *stream, struct text name, struct t
 /* HTTP/2 lets a client split its cookies, but every other use of them expects one line (RFC 9113, 8.2.3). */
 static void join_cookies(struct head *head)
 {
-    struct buffer joined = {0};
+    struct buffer joined = {};
     size_t count = 0;
     HEAD_FOR_EACH_OF (each, head, field_name(FIELD_COOKIE)) {
         buffer_append(&joined, count++ ? TEXT("; ") : TEXT(""));
@@ -96,9 +94,9 @@ const char *http2_finish_head(struct head *head)
     join_cookies(head);
 
     if (!head_has(head, FIELD_HOST))
-        return NULL;
+        return nullptr;
     if (head_part(head, HEAD_AUTHORITY).length == 0)
         head_point_part(head, HEAD_AUTHORITY, head_value(head, FIELD_HOST));
     bool agree = text_equal_nocase(head_part(head, HEAD_AUTHORITY), head_value(head, FIELD_HOST));
-    return agree ? NULL : "its Host differs from its :authority";
+    return agree ? nullptr : "its Host differs from its :authority";
 }

@@ -3,20 +3,18 @@
 #include "http2.h"
 
 struct header {
-    _Alignas(max_align_t) size_t size; /* with the header */
+    alignas(max_align_t) size_t size; /* with the header */
 };
 
-static void *take(size_t size, void *unused)
+static void *take(size_t size, void *)
 {
-    (void)unused;
     struct header *header = memory_take(sizeof *header + size);
     header->size = sizeof *header + size;
     return header + 1;
 }
 
-static void give(void *block, void *unused)
+static void give(void *block, void *)
 {
-    (void)unused;
     struct header *header = block;
     if (header)
         memory_give(header - 1, header[-1].size);

@@ -53,12 +53,13 @@ static void take_request(struct http2_stream *stream, struct head *head)
 static void submit_response(struct http2_stream *stream, const struct head *head)
 {
     nghttp2_session *library = stream->session->library;
-    struct http2_fields fields = {0};
+    struct http2_fields fields = {};
     http2_fields_add(&fields, TEXT(":status"), text_from_number(head->status, &fields.status));
     http2_fields_add_head(&fields, head);
     const nghttp2_nv *pairs = http2_fields_pairs(&fields);
     if (head_is_informational(head)) {
-        nghttp2_submit_headers(library, NGHTTP2_FLAG_NONE, stream->id, NULL, pairs, http2_fields_count(&fields), NULL);
+        nghttp2_submit_headers(library, NGHTTP2_FLAG_NONE, stream->id, nullptr, pairs, http2_fields_count(&fields),
+                               nullptr);
     } else {
         nghttp2_data_provider body;
         if (stream->answers_head_method || !status_has_body(head->status))
@@ -158,7 +159,7 @@ static void send_goaway(struct http2_server *server)
 {
     nghttp2_session *library = server->session.library;
     server->last_served = nghttp2_session_get_last_proc_stream_id(library);
-    nghttp2_submit_goaway(library, NGHTTP2_FLAG_NONE, server->last_served, NGHTTP2_NO_ERROR, NULL, 0);
+    nghttp2_submit_goaway(library, NGHTTP2_FLAG_NONE, server->last_served, NGHTTP2_NO_ERROR, nullptr, 0);
     server->departure = GOAWAY_SENT;
 }
 
@@ -169,7 +170,7 @@ static struct instant depart_gently(struct http2_server *server, struct instant 
         nghttp2_submit_shutdown_notice(server->session.library);
         /* nghttp2 sends a PING ahead of everything else, and this one must follow the notice. */
         http2_session_send(&server->session);
-        nghttp2_submit_ping(server->session.library, NGHTTP2_FLAG_NONE, NULL);
+        nghttp2_submit_ping(server->session.library, NGHTTP2_FLAG_NONE, nullptr);
         server->departure = NOTICE_GIVEN;
         server->notice_expires = instant_add(now, GOAWAY_ROUND_TRIP);
     }

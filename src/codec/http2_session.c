@@ -3,16 +3,14 @@
 #include "http2.h"
 #include "link.h"
 
-enum {
-    /* What a peer can make one stream hold. The connection's window is returned at once, so it bounds nothing. */
-    STREAM_WINDOW = 256 << 10,
-    CONNECTION_WINDOW = 16 << 20,
-    OUTPUT_BATCH = 48 << 10,
-    LARGEST_HEADER_BLOCK = 2 << 20,
-    LARGEST_FRAME = 16 << 10,
-    /* A peer that provokes this many frames without reading any is not read from either. */
-    MOST_QUEUED_FRAMES = 8192,
-};
+/* What a peer can make one stream hold. The connection's window is returned at once, so it bounds nothing. */
+constexpr int STREAM_WINDOW = 256 << 10;
+constexpr int CONNECTION_WINDOW = 16 << 20;
+constexpr int OUTPUT_BATCH = 48 << 10;
+constexpr int LARGEST_HEADER_BLOCK = 2 << 20;
+constexpr int LARGEST_FRAME = 16 << 10;
+/* A peer that provokes this many frames without reading any is not read from either. */
+constexpr int MOST_QUEUED_FRAMES = 8192;
 
 static struct http2_stream *stream_of(nghttp2_session *library, int32_t id)
 {
@@ -50,9 +48,8 @@ static int on_head_start(nghttp2_session *library, const nghttp2_frame *frame, v
 }
 
 static int on_field(nghttp2_session *library, const nghttp2_frame *frame, const uint8_t *name, size_t name_length,
-                    const uint8_t *value, size_t value_length, uint8_t flags, void *session)
+                    const uint8_t *value, size_t value_length, uint8_t, void *)
 {
-    (void)flags, (void)session;
     struct http2_stream *stream = stream_of(library, frame->hd.stream_id);
     if (!stream || !stream->head ||
         http2_receive_field(stream, (struct text){(const char *)name, name_length},
@@ -62,10 +59,8 @@ static int on_field(nghttp2_session *library, const nghttp2_frame *frame, const 
     return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 }
 
-static int on_data(nghttp2_session *library, uint8_t flags, int32_t id, const uint8_t *bytes, size_t length,
-                   void *session)
+static int on_data(nghttp2_session *library, uint8_t, int32_t id, const uint8_t *bytes, size_t length, void *)
 {
-    (void)flags, (void)session;
     struct http2_stream *stream = stream_of(library, id);
     nghttp2_session_consume_connection(library, length);
     if (!stream)
@@ -86,7 +81,7 @@ static int on_data(nghttp2_session *library, uint8_t flags, int32_t id, const ui
 static void finish_header_block(struct http2_stream *stream)
 {
     struct head *head = stream->head;
-    stream->head = NULL;
+    stream->head = nullptr;
     if (stream->has_head) {
         head_free(stream->stream->incoming.trailers);
         stream->stream->incoming.trailers = head;
@@ -154,7 +149,7 @@ static int on_frame_sent(nghttp2_session *library, const nghttp2_frame *frame, v
 {
     if (frame->hd.type == NGHTTP2_RST_STREAM)
         note_reset_frame(session, &frame->rst_stream);
-    struct http2_stream *stream = ends_stream(frame) ? stream_of(library, frame->hd.stream_id) : NULL;
+    struct http2_stream *stream = ends_stream(frame) ? stream_of(library, frame->hd.stream_id) : nullptr;
     if (stream) {
         stream->stream->all_sent = task_now(&stream->task);
         if (stream->session->role->is_server)
@@ -163,9 +158,8 @@ static int on_frame_sent(nghttp2_session *library, const nghttp2_frame *frame, v
     return 0;
 }
 
-static int on_stream_close(nghttp2_session *library, int32_t id, uint32_t error_code, void *session)
+static int on_stream_close(nghttp2_session *library, int32_t id, uint32_t error_code, void *)
 {
-    (void)session;
     struct http2_stream *stream = stream_of(library, id);
     if (!stream)
         return 0;
@@ -173,7 +167,7 @@ static int on_stream_close(nghttp2_session *library, int32_t id, uint32_t error_
     bool refused = error_code == NGHTTP2_REFUSED_STREAM && !stream->stream->heard;
     /* The connection lives, so its age does not explain the failure. */
     stream->stream->reused = false;
-    nghttp2_session_set_stream_user_data(library, id, NULL);
+    nghttp2_session_set_stream_user_data(library, id, nullptr);
     http2_stream_detach(stream, refused ? STREAM_REFUSED : STREAM_CLOSED, "the stream was reset");
     return 0;
 }
@@ -294,5 +288,5 @@ void http2_session_clear(struct http2_session *session)
         http2_stream_detach(stream, STREAM_CLOSED, "the connection failed");
     }
     nghttp2_session_del(session->library);
-    session->library = NULL;
+    session->library = nullptr;
 }

@@ -2,13 +2,11 @@
 #include "curfew/base/memory.h"
 #include "http2.h"
 
-enum {
-    FRAME_HEADER_SIZE = 9,
-};
+constexpr int FRAME_HEADER_SIZE = 9;
 
 static void submit_trailers(struct http2_stream *stream, const struct head *trailers)
 {
-    struct http2_fields fields = {0};
+    struct http2_fields fields = {};
     http2_fields_add_head(&fields, trailers);
     nghttp2_submit_trailer(stream->session->library, stream->id, http2_fields_pairs(&fields),
                            http2_fields_count(&fields));
@@ -16,11 +14,9 @@ static void submit_trailers(struct http2_stream *stream, const struct head *trai
 }
 
 /* Only says how much there is. http2_stream_write_data() then copies it straight to the transport. */
-static ssize_t measure_data(nghttp2_session *library, int32_t id,
-                            uint8_t *unused, // NOLINT(readability-non-const-parameter)
-                            size_t room, uint32_t *flags, nghttp2_data_source *source, void *session)
+static ssize_t measure_data(nghttp2_session *, int32_t, uint8_t *, size_t room, uint32_t *flags,
+                            nghttp2_data_source *source, void *)
 {
-    (void)library, (void)id, (void)unused, (void)session;
     struct http2_stream *stream = source->ptr;
     const struct flow *flow = &stream->stream->outgoing;
     size_t length = size_min(room, buffer_length(&flow->data));
@@ -37,10 +33,9 @@ static ssize_t measure_data(nghttp2_session *library, int32_t id,
     return (ssize_t)length;
 }
 
-int http2_stream_write_data(nghttp2_session *library, nghttp2_frame *frame, const uint8_t *frame_header, size_t length,
+int http2_stream_write_data(nghttp2_session *, nghttp2_frame *, const uint8_t *frame_header, size_t length,
                             nghttp2_data_source *source, void *session)
 {
-    (void)library, (void)frame;
     struct transport *transport = ((struct http2_session *)session)->transport;
     struct http2_stream *wire = source->ptr;
     struct stream *stream = wire->stream;
@@ -60,7 +55,7 @@ const nghttp2_data_provider *http2_stream_body(struct http2_stream *stream, nght
     const struct flow *flow = &stream->stream->outgoing;
     stream->sending_body = !flow_is_drained(flow) || flow->trailers;
     *storage = (nghttp2_data_provider){.source.ptr = stream, .read_callback = measure_data};
-    return stream->sending_body ? storage : NULL;
+    return stream->sending_body ? storage : nullptr;
 }
 
 void http2_stream_reset(struct http2_stream *stream, uint32_t error_code)
@@ -101,7 +96,7 @@ static void submit_output(struct http2_stream *stream)
 static void abandon_request(struct http2_stream *stream)
 {
     if (stream->id == 0)
-        http2_stream_detach(stream, STREAM_CLOSED, NULL);
+        http2_stream_detach(stream, STREAM_CLOSED, nullptr);
     else
         http2_stream_reset(stream, NGHTTP2_CANCEL);
 }
@@ -153,7 +148,7 @@ static struct instant last_sent(const struct task *wire)
     bool waits_for_socket =
         session && !flow_has_room(&stream->stream->outgoing) &&
         (session->stream_count == 1 || nghttp2_session_get_stream_remote_window_size(session->library, stream->id) > 0);
-    return waits_for_socket ? transport_last_sent(session->transport) : (struct instant){0};
+    return waits_for_socket ? transport_last_sent(session->transport) : (struct instant){};
 }
 
 struct http2_stream *http2_stream_new(struct http2_session *session)
@@ -178,6 +173,6 @@ void http2_stream_detach(struct http2_stream *stream, enum stream_fault fault, c
     list_remove(&stream->node);
     if (--session->stream_count == 0 || !session->role->is_server)
         http2_session_wake(session);
-    stream->session = NULL;
+    stream->session = nullptr;
     task_wake(&stream->task);
 }

@@ -12,7 +12,7 @@ void link_set_note_spoken(struct link_set *set, const struct transport *transpor
 {
     if (set->newcomer != transport)
         return;
-    set->newcomer = NULL;
+    set->newcomer = nullptr;
     task_wake(set->watcher);
 }
 

@@ -48,7 +48,7 @@ struct link *link_start_http2(struct link_set *set, struct http2_client *client)
 
 /*
  * Before HTTP/2 is used, the server's SETTINGS must have come: they prove that it speaks HTTP/2 and say how many
- * streams it takes. *client starts as NULL. Call until it is done, and then start the link or abandon it.
+ * streams it takes. *client starts as nullptr. Call until it is done, and then start the link or abandon it.
  */
 enum progress http2_greet(struct http2_client **client, struct transport *transport);
 void http2_abandon_greeting(struct http2_client *client);

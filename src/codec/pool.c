@@ -12,9 +12,7 @@
 #include "curfew/net/tls.h"
 #include "link.h"
 
-enum {
-    GUESSED_HTTP2_STREAMS = 100,
-};
+constexpr int GUESSED_HTTP2_STREAMS = 100;
 
 #define PAUSE_WHILE_BUSY milliseconds(2)
 
@@ -61,7 +59,8 @@ static struct lease *first_waiter(const struct pool *pool)
 
 static struct link *first_available(const struct pool *pool)
 {
-    return list_is_empty(&pool->links.available) ? NULL : CONTAINER_OF(pool->links.available.next, struct link, node);
+    return list_is_empty(&pool->links.available) ? nullptr
+                                                 : CONTAINER_OF(pool->links.available.next, struct link, node);
 }
 
 static void serve_waiters(struct pool *pool)
@@ -249,7 +248,7 @@ struct pool *pool_new(struct scheduler *scheduler, struct network *network, cons
     task_init(&pool->task, scheduler, run_pool);
     pool->network = network;
     pool->destination = *destination;
-    pool->destination.tls_name = destination->tls ? allocate_string(text_from_string(destination->tls_name)) : NULL;
+    pool->destination.tls_name = destination->tls ? allocate_string(text_from_string(destination->tls_name)) : nullptr;
     tls_context_retain(destination->tls);
     list_init(&pool->waiters);
     list_init(&pool->dials);

@@ -3,15 +3,13 @@
 #define V1_SIGNATURE TEXT("PROXY ")
 #define V2_SIGNATURE TEXT("\r\n\r\n\0\r\nQUIT\n")
 
-enum {
-    V1_LONGEST = 107,
-    V2_FIXED_SIZE = 16,
-    V2_LOCAL = 0x20,
-    V2_PROXY = 0x21,
-    V2_TCP4 = 0x11,
-    V2_TCP6 = 0x21,
-    V2_PORTS_SIZE = 4,
-};
+constexpr int V1_LONGEST = 107;
+constexpr int V2_FIXED_SIZE = 16;
+constexpr int V2_LOCAL = 0x20;
+constexpr int V2_PROXY = 0x21;
+constexpr int V2_TCP4 = 0x11;
+constexpr int V2_TCP6 = 0x21;
+constexpr int V2_PORTS_SIZE = 4;
 
 static bool cut_port(struct text *rest)
 {

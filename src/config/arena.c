@@ -1,14 +1,11 @@
 #include "arena.h"
 
-#include <stdalign.h>
 #include <stdlib.h>
 
 #include "curfew/base/macros.h"
 #include "curfew/base/memory.h"
 
-enum {
-    CHUNK_SIZE = 32 << 10,
-};
+constexpr int CHUNK_SIZE = 32 << 10;
 
 struct chunk {
     struct chunk *next;

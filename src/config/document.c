@@ -6,15 +6,13 @@
 #include "curfew/config/name_map.h"
 #include "variables.h"
 
-enum {
-    DEEPEST_NESTING = 32,
-    /* Counted as if aliases were written out, because that is the work of reading them. */
-    MOST_VALUES = 2000000,
-    BYTES_PER_VALUE = 32, /* a long text counts as several */
-};
+constexpr int DEEPEST_NESTING = 32;
+/* Counted as if aliases were written out, because that is the work of reading them. */
+constexpr int MOST_VALUES = 2000000;
+constexpr int BYTES_PER_VALUE = 32; /* a long text counts as several */
 
 struct anchor {
-    struct node *node; /* NULL while it is being parsed */
+    struct node *node; /* nullptr while it is being parsed */
     size_t values;
 };
 
@@ -101,7 +99,7 @@ static bool report_pasted_text(struct parser *parser)
 static void report_syntax(struct parser *parser)
 {
     const yaml_parser_t *yaml = &parser->yaml;
-    require_memory(yaml->error == YAML_MEMORY_ERROR ? NULL : parser);
+    require_memory(yaml->error == YAML_MEMORY_ERROR ? nullptr : parser);
     if (report_pasted_text(parser))
         return;
     if (yaml->error == YAML_READER_ERROR)
@@ -137,13 +135,13 @@ static bool count_values(struct parser *parser, size_t count)
 static struct node *parse_alias(struct parser *parser)
 {
     struct text name = text_from_string((const char *)parser->event.data.alias.anchor);
-    const struct anchor *anchor = name_map_get(&parser->anchors, NULL, name);
+    const struct anchor *anchor = name_map_get(&parser->anchors, nullptr, name);
     if (anchor && anchor->node)
-        return count_values(parser, anchor->values) ? anchor->node : NULL;
+        return count_values(parser, anchor->values) ? anchor->node : nullptr;
     problems_add(parser->problems, position_of(parser->event.start_mark),
                  anchor ? "the alias %s is inside its own anchor" : "the alias %s has no anchor before it",
                  quote(name).string);
-    return NULL;
+    return nullptr;
 }
 
 static bool spells_null(struct text text)
@@ -157,7 +155,7 @@ static bool parse_scalar(struct parser *parser, struct node *node, bool is_key)
     parser->after_dollar = text.length && text.data[text.length - 1] == '$';
     node->kind = parser->event.data.scalar.plain_implicit && spells_null(text) ? NODE_NULL : NODE_SCALAR;
 
-    struct buffer expanded = {0};
+    struct buffer expanded = {};
     if (!is_key && text_find(text, '$') < text.length) {
         size_t limit = (size_t)MOST_VALUES * BYTES_PER_VALUE;
         node->rejected |= !expand_variables(text, limit, &expanded, parser->problems, node->position);
@@ -172,7 +170,7 @@ static void add_entry(struct collection *collection, struct entry entry)
 {
     buffer_append(&collection->entries, (struct text){(const char *)&entry, sizeof entry});
     if (entry.key)
-        name_map_put(&collection->keys, NULL, entry.name, entry.key);
+        name_map_put(&collection->keys, nullptr, entry.name, entry.key);
 }
 
 static bool parse_item(struct parser *parser, struct collection *sequence, unsigned depth)
@@ -186,19 +184,19 @@ static bool parse_item(struct parser *parser, struct collection *sequence, unsig
 static bool parse_pair(struct parser *parser, struct collection *mapping, unsigned depth)
 {
     struct node *key = parse_node(parser, depth, true);
-    struct node *value = key && advance(parser) ? parse_node(parser, depth, false) : NULL;
+    struct node *value = key && advance(parser) ? parse_node(parser, depth, false) : nullptr;
     if (!value)
         return false;
     if (key->kind == NODE_SEQUENCE || key->kind == NODE_MAPPING) {
         problems_add(parser->problems, key->position, "a key must be plain text, not a list or a mapping");
         return false;
     }
-    const struct node *earlier = name_map_get(&mapping->keys, NULL, key->text);
+    const struct node *earlier = name_map_get(&mapping->keys, nullptr, key->text);
     if (earlier) {
         problems_add(parser->problems, key->position, "the key %s is repeated; it is first set on line %u",
                      quote(key->text).string, earlier->position.line);
     } else if (text_equal(key->text, TEXT("<<"))) {
-        name_map_put(&mapping->keys, NULL, key->text, key);
+        name_map_put(&mapping->keys, nullptr, key->text, key);
         mapping->merged = value;
     } else {
         add_entry(mapping, (struct entry){key->text, key, value});
@@ -212,12 +210,12 @@ static bool merge(struct parser *parser, struct collection *mapping)
     for (size_t i = 0; i < node_item_count(mapping->merged); i++) {
         const struct node *source = node_item(mapping->merged, i);
         if (source->kind != NODE_MAPPING) {
-            const struct node *key = name_map_get(&mapping->keys, NULL, TEXT("<<"));
+            const struct node *key = name_map_get(&mapping->keys, nullptr, TEXT("<<"));
             problems_add(parser->problems, key->position, "<< needs a mapping or a list of them, such as <<: *base");
             return false;
         }
         for (size_t j = 0; j < source->count; j++)
-            if (!name_map_get(&mapping->keys, NULL, source->entries[j].name))
+            if (!name_map_get(&mapping->keys, nullptr, source->entries[j].name))
                 add_entry(mapping, source->entries[j]);
     }
     return true;
@@ -240,7 +238,7 @@ static bool parse_collection(struct parser *parser, struct node *node, unsigned 
         problems_add(parser->problems, node->position, "values are nested more than %d deep", DEEPEST_NESTING);
         return false;
     }
-    struct collection collection = {0};
+    struct collection collection = {};
     node->kind = parser->event.type == YAML_MAPPING_START_EVENT ? NODE_MAPPING : NODE_SEQUENCE;
     bool parsed = parse_entries(parser, &collection, node->kind, depth + 1);
     node->entries = arena_copy(parser->arena, buffer_text(&collection.entries));
@@ -278,7 +276,7 @@ static void check_tag(struct parser *parser, struct node *node, const char *tag)
 static struct anchor *open_anchor(struct parser *parser, const char *name)
 {
     struct anchor *anchor = ARENA_NEW(parser->arena, struct anchor);
-    name_map_put(&parser->anchors, NULL, arena_text(parser->arena, text_from_string(name)), anchor);
+    name_map_put(&parser->anchors, nullptr, arena_text(parser->arena, text_from_string(name)), anchor);
     return anchor;
 }
 
@@ -293,13 +291,13 @@ static struct node *parse_node(struct parser *parser, unsigned depth, bool is_ke
     struct properties properties = properties_of(&parser->event);
     if (properties.tag)
         check_tag(parser, node, (const char *)properties.tag);
-    struct anchor *anchor = properties.anchor ? open_anchor(parser, (const char *)properties.anchor) : NULL;
+    struct anchor *anchor = properties.anchor ? open_anchor(parser, (const char *)properties.anchor) : nullptr;
 
     size_t values_before = parser->values;
     bool is_scalar = parser->event.type == YAML_SCALAR_EVENT;
     if (!count_values(parser, 1) ||
         !(is_scalar ? parse_scalar(parser, node, is_key) : parse_collection(parser, node, depth)))
-        return NULL;
+        return nullptr;
     if (anchor)
         *anchor = (struct anchor){node, parser->values - values_before};
     return node;
@@ -316,26 +314,26 @@ static bool advance_to_document(struct parser *parser)
 static struct node *parse_stream(struct parser *parser)
 {
     if (!advance_to_document(parser))
-        return NULL;
+        return nullptr;
     if (parser->event.type == YAML_STREAM_END_EVENT) {
         problems_add(parser->problems, (struct position){1, 1},
                      "the file is empty; it needs listen, upstreams and routes");
-        return NULL;
+        return nullptr;
     }
-    struct node *root = advance(parser) ? parse_node(parser, 0, false) : NULL;
+    struct node *root = advance(parser) ? parse_node(parser, 0, false) : nullptr;
     if (!root || !advance_to_document(parser))
-        return NULL;
+        return nullptr;
     if (parser->event.type == YAML_STREAM_END_EVENT)
         return root;
     problems_add(parser->problems, position_of(parser->event.start_mark),
                  "a second YAML document starts here; a file holds only one");
-    return NULL;
+    return nullptr;
 }
 
 struct node *document_parse(struct text yaml, struct arena *arena, struct problems *problems)
 {
     struct parser parser = {.input = yaml, .arena = arena, .problems = problems};
-    require_memory(yaml_parser_initialize(&parser.yaml) ? &parser : NULL);
+    require_memory(yaml_parser_initialize(&parser.yaml) ? &parser : nullptr);
     yaml_parser_set_input_string(&parser.yaml, (const unsigned char *)(yaml.length ? yaml.data : ""), yaml.length);
     struct node *root = parse_stream(&parser);
     yaml_event_delete(&parser.event);

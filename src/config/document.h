@@ -5,9 +5,7 @@
 #include "node.h"
 #include "problems.h"
 
-enum {
-    LARGEST_DOCUMENT = 16 << 20,
-};
+constexpr int LARGEST_DOCUMENT = 16 << 20;
 
-/* NULL after a problem that leaves nothing to read. Lesser problems leave a rejected node. */
+/* nullptr after a problem that leaves nothing to read. Lesser problems leave a rejected node. */
 struct node *document_parse(struct text yaml, struct arena *arena, struct problems *problems);

@@ -18,8 +18,8 @@ struct finding *findings_add(struct findings *findings, enum severity severity, 
         .severity = severity,
         .path = allocate_string(text_from_string(place.path)),
         .position = place.position,
-        .route = place.route ? allocate_string(text_from_string(place.route)) : NULL,
-        .message = require_memory(length < 0 ? NULL : message),
+        .route = place.route ? allocate_string(text_from_string(place.route)) : nullptr,
+        .message = require_memory(length < 0 ? nullptr : message),
         .sequence = findings->count,
     };
     buffer_append(&findings->records, (struct text){(const char *)&finding, sizeof finding});
@@ -81,5 +81,5 @@ void findings_clear(struct findings *findings)
         buffer_clear(&finding->fix);
     }
     buffer_clear(&findings->records);
-    *findings = (struct findings){0};
+    *findings = (struct findings){};
 }

@@ -5,11 +5,9 @@
 
 #include "values.h"
 
-enum {
-    MOST_HEADERS_SET = 256,
-    MOST_DEADLINE_HEADERS = 32,
-    MOST_LISTED_DEADLINE_HEADERS = MOST_DEADLINE_HEADERS - 3,
-};
+constexpr int MOST_HEADERS_SET = 256;
+constexpr int MOST_DEADLINE_HEADERS = 32;
+constexpr int MOST_LISTED_DEADLINE_HEADERS = MOST_DEADLINE_HEADERS - 3;
 
 static bool read_field_name(struct reader *reader, const struct value_type *type, struct node *node, void *target)
 {
@@ -33,9 +31,8 @@ const struct value_type field_names_type = {
 };
 
 /* The value may be a secret, so no message repeats it. */
-static bool read_field_value(struct reader *reader, const struct value_type *type, struct node *node, void *target)
+static bool read_field_value(struct reader *reader, const struct value_type *, struct node *node, void *target)
 {
-    (void)type;
     if (!text_is_field_value(node->text))
         return reject(reader, node, "a header value cannot hold a line break or another control character");
     *(struct text *)target = arena_text(reader->arena, text_trim(node->text));
@@ -133,10 +130,10 @@ static const struct value_type deadline_format_type = {
 };
 
 static const struct config_key deadline_header_keys[] = {
-    {"name", &field_name_type, offsetof(struct deadline_header, name), NULL, "the header's name", KEY_REQUIRED},
-    {"format", &deadline_format_type, offsetof(struct deadline_header, format), NULL,
+    {"name", &field_name_type, offsetof(struct deadline_header, name), nullptr, "the header's name", KEY_REQUIRED},
+    {"format", &deadline_format_type, offsetof(struct deadline_header, format), nullptr,
      "how its value is written; a known header needs none", KEY_OPTIONAL},
-    {0},
+    {},
 };
 
 static bool reject_unknown_deadline_header(struct reader *reader, struct node *name)
@@ -182,7 +179,7 @@ static const struct value_type deadline_header_type = {
 static bool append_deadline_headers(struct reader *reader, const struct value_type *type, struct node *node,
                                     struct deadline_headers implied, struct deadline_header *items, size_t *count)
 {
-    struct deadline_headers listed = {0};
+    struct deadline_headers listed = {};
     if (!read_list(reader, type, node, &listed))
         return false;
     bool sound = true;
@@ -201,7 +198,7 @@ static void keep_deadline_headers(struct reader *reader, const struct deadline_h
 {
     struct deadline_header *kept = arena_copy(reader->arena, (struct text){(const char *)items, count * sizeof *items});
     for (size_t i = 0; i < count; i++)
-        name_map_put(&reader->deadline_headers, NULL,
+        name_map_put(&reader->deadline_headers, nullptr,
                      arena_converted_text(reader->arena, kept[i].name.text, ascii_lower), &kept[i]);
     *target = (struct deadline_headers){kept, count};
 }
@@ -247,7 +244,7 @@ void check_sets_no_deadline_header(struct reader *reader, const struct node *sec
     for (size_t i = 0; settings && settings->kind == NODE_MAPPING && i < settings->count; i++) {
         const struct entry *entry = &settings->entries[i];
         struct text name = arena_converted_text(reader->arena, entry->name, ascii_lower);
-        if (name_map_get(&reader->deadline_headers, NULL, name))
+        if (name_map_get(&reader->deadline_headers, nullptr, name))
             reject_key(reader, "set_headers", entry->key, "%s cannot be set: curfew writes the time left in it",
                        quote(entry->name).string);
     }

@@ -3,9 +3,7 @@
 
 #include "reader.h"
 
-enum {
-    MOST_HEADERS_MATCHED = 16,
-};
+constexpr int MOST_HEADERS_MATCHED = 16;
 
 extern const struct value_type field_value_type; /* stores a text */
 extern const struct value_type field_names_type;

@@ -6,9 +6,7 @@
 #include "sections.h"
 #include "values.h"
 
-enum {
-    LONGEST_FLAT_VALUE = 160,
-};
+constexpr int LONGEST_FLAT_VALUE = 160;
 
 /* Where in the file a value is. */
 struct scope {
@@ -30,8 +28,8 @@ static json_t *describe_text(const struct value_type *type)
 static json_t *describe_default(const struct config_key *key)
 {
     if (!key->initial || strchr("[{", key->initial[0]))
-        return NULL;
-    json_t *literal = json_loads(key->initial, JSON_DECODE_ANY, NULL);
+        return nullptr;
+    json_t *literal = json_loads(key->initial, JSON_DECODE_ANY, nullptr);
     return literal ? literal : json_string(key->initial);
 }
 
@@ -159,7 +157,7 @@ void config_schema_print(struct buffer *out)
     json_t *definitions = json_pack("{s:{s:s, s:s}}", "variable", "type", "string", "pattern", "\\$\\{");
     json_t *schema = json_pack("{s:s, s:s, s:{s:b}}", "$schema", "http://json-schema.org/draft-07/schema#", "title",
                                "curfew configuration", "patternProperties", "^x-", 1);
-    json_object_update_new(schema, describe_value((struct scope){definitions, NULL}, &config_schema));
+    json_object_update_new(schema, describe_value((struct scope){definitions, nullptr}, &config_schema));
     json_object_set_new(schema, "definitions", definitions);
     print_folded(schema, 0, out);
     buffer_append_byte(out, '\n');

@@ -3,9 +3,7 @@
 #include "tls_settings.h"
 #include "values.h"
 
-enum {
-    MOST_LISTENERS = 1024,
-};
+constexpr int MOST_LISTENERS = 1024;
 
 static const struct value_type half_close_type = {
     .shape = SHAPE_WORD,
@@ -17,14 +15,14 @@ static const struct value_type half_close_type = {
 #define LISTENER(member) offsetof(struct listener_config, member)
 
 static const struct config_key listener_keys[] = {
-    {"address", &listen_address_type, LISTENER(address), NULL, "where to accept connections", KEY_REQUIRED},
+    {"address", &listen_address_type, LISTENER(address), nullptr, "where to accept connections", KEY_REQUIRED},
     {"half_close", &half_close_type, LISTENER(wait_on_half_close), "leave",
      "whether a FIN after a whole request means that the client left", KEY_OPTIONAL},
     {"proxy_protocol", &boolean_type, LISTENER(proxy_protocol), "false",
      "expects a PROXY protocol header, from trusted_proxies only", KEY_OPTIONAL},
     {"tls", &listener_tls_type, LISTENER(tls), "none", "a certificate, or a list of them to choose from by SNI",
      KEY_OPTIONAL},
-    {0},
+    {},
 };
 
 static bool covers(const struct address *wide, const struct address *narrow)
@@ -60,7 +58,7 @@ static bool read_listener(struct reader *reader, const struct value_type *type, 
     if (node_is_sound(address))
         sound &= check_address_is_free(reader, &listener->address, address, (size_t)(listener - config->listen.items));
     else
-        listener->address = (struct address){0};
+        listener->address = (struct address){};
 
     const struct node *trusted = node_get(config->source, "trusted_proxies");
     if (listener->proxy_protocol && (!trusted || node_item_count(trusted) == 0))

@@ -7,9 +7,7 @@
 #include "reader.h"
 #include "workable.h"
 
-enum {
-    READ_SIZE = 64 << 10,
-};
+constexpr int READ_SIZE = 64 << 10;
 
 static void reader_release(struct reader *reader)
 {
@@ -24,7 +22,7 @@ struct config *config_examine_text(struct text yaml, const char *path, struct fi
     if (yaml.length > LARGEST_DOCUMENT) {
         findings_add(findings, SEVERITY_ERROR, (struct finding_place){.path = path}, "the file is larger than %d MiB",
                      LARGEST_DOCUMENT >> 20);
-        return NULL;
+        return nullptr;
     }
     struct arena *arena = arena_new();
     struct config *config = ARENA_NEW(arena, struct config);
@@ -37,7 +35,7 @@ struct config *config_examine_text(struct text yaml, const char *path, struct fi
     check_routes_have_time(config, findings);
     if (reader.problems.count) {
         config_free(config);
-        return NULL;
+        return nullptr;
     }
     check_routes_can_match(config, findings);
     return config;
@@ -58,12 +56,12 @@ static int read_file(const char *path, struct buffer *contents)
 
 struct config *config_examine_file(const char *path, struct findings *findings)
 {
-    struct buffer contents = {0};
+    struct buffer contents = {};
     int error = read_file(path, &contents);
     if (error)
         findings_add(findings, SEVERITY_ERROR, (struct finding_place){.path = path}, "cannot read the file: %s",
                      strerror(error));
-    struct config *config = error ? NULL : config_examine_text(buffer_text(&contents), path, findings);
+    struct config *config = error ? nullptr : config_examine_text(buffer_text(&contents), path, findings);
     buffer_clear(&contents);
     return config;
 }
@@ -74,7 +72,7 @@ static struct config *refuse_on_errors(struct config *config, struct findings *f
         findings_sort(findings);
         findings_print(findings, SEVERITY_ERROR, errors);
         config_free(config);
-        config = NULL;
+        config = nullptr;
     }
     findings_clear(findings);
     return config;
@@ -82,13 +80,13 @@ static struct config *refuse_on_errors(struct config *config, struct findings *f
 
 struct config *config_load_file(const char *path, struct buffer *errors)
 {
-    struct findings findings = {0};
+    struct findings findings = {};
     return refuse_on_errors(config_examine_file(path, &findings), &findings, errors);
 }
 
 struct config *config_load_text(struct text yaml, const char *path, struct buffer *errors)
 {
-    struct findings findings = {0};
+    struct findings findings = {};
     return refuse_on_errors(config_examine_text(yaml, path, &findings), &findings, errors);
 }
 

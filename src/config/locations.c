@@ -2,9 +2,7 @@
 
 #include "values.h"
 
-enum {
-    LONGEST_HOST = 253,
-};
+constexpr int LONGEST_HOST = 253;
 
 static const struct {
     struct text prefix;

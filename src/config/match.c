@@ -5,9 +5,7 @@
 #include "sections.h"
 #include "values.h"
 
-enum {
-    MOST_METHODS = 32,
-};
+constexpr int MOST_METHODS = 32;
 
 static bool read_host_pattern(struct reader *reader, const struct value_type *type, struct node *node, void *target)
 {
@@ -97,13 +95,14 @@ static const struct value_type methods_type = {
 #define MATCH(member) offsetof(struct match_config, member)
 
 static const struct config_key match_keys[] = {
-    {"host", &hosts_type, MATCH(hosts), NULL, "the hosts to match; *.example.com is any name under it", KEY_OPTIONAL},
+    {"host", &hosts_type, MATCH(hosts), nullptr, "the hosts to match; *.example.com is any name under it",
+     KEY_OPTIONAL},
     {"prefix", &path_pattern_type, MATCH(path), "/", "the first segments of the path; * is any one", KEY_OPTIONAL},
-    {"path", &path_pattern_type, MATCH(path), NULL, "the whole path, in place of a prefix", KEY_OPTIONAL},
-    {"methods", &methods_type, MATCH(methods), NULL, "the methods to match", KEY_OPTIONAL},
+    {"path", &path_pattern_type, MATCH(path), nullptr, "the whole path, in place of a prefix", KEY_OPTIONAL},
+    {"methods", &methods_type, MATCH(methods), nullptr, "the methods to match", KEY_OPTIONAL},
     {"headers", &header_conditions_type, MATCH(headers), "{}", "headers that must have exactly these values",
      KEY_OPTIONAL},
-    {0},
+    {},
 };
 
 static bool read_match(struct reader *reader, const struct value_type *type, struct node *node, void *target)

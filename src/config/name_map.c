@@ -6,9 +6,7 @@
 #include "curfew/base/memory.h"
 #include "curfew/base/random.h"
 
-enum {
-    LEAST_CAPACITY = 16,
-};
+constexpr int LEAST_CAPACITY = 16;
 
 struct name_slot {
     const void *scope;
@@ -41,7 +39,7 @@ static void grow(struct name_map *map)
 
 void *name_map_get(const struct name_map *map, const void *scope, struct text name)
 {
-    return map->count ? find_slot(map, scope, name)->value : NULL;
+    return map->count ? find_slot(map, scope, name)->value : nullptr;
 }
 
 void name_map_put(struct name_map *map, const void *scope, struct text name, void *value)
@@ -56,5 +54,5 @@ void name_map_put(struct name_map *map, const void *scope, struct text name, voi
 void name_map_clear(struct name_map *map)
 {
     free(map->slots);
-    *map = (struct name_map){0};
+    *map = (struct name_map){};
 }

@@ -5,7 +5,7 @@ static struct node *find_own(const struct node *mapping, struct text key)
     for (size_t i = 0; mapping && mapping->kind == NODE_MAPPING && i < mapping->count; i++)
         if (text_equal(mapping->entries[i].name, key))
             return mapping->entries[i].value;
-    return NULL;
+    return nullptr;
 }
 
 static struct node *find(const struct node *mapping, struct text key)

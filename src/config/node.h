@@ -28,7 +28,7 @@ struct node {
     const struct node *inherited; /* for a route, `defaults` */
 };
 
-/* NULL if there is no such key, also when the node is NULL or not a mapping. */
+/* nullptr if there is no such key, also when the node is nullptr or not a mapping. */
 struct node *node_get(const struct node *mapping, const char *key);
 struct node *node_get_own(const struct node *mapping, const char *key);
 

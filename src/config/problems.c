@@ -2,10 +2,8 @@
 
 #include <stdio.h>
 
-enum {
-    LONGEST_MESSAGE = 1024,
-    LONGEST_QUOTED = 64,
-};
+constexpr int LONGEST_MESSAGE = 1024;
+constexpr int LONGEST_QUOTED = 64;
 
 void problems_add_about(struct problems *problems, struct position position, const char *subject, const char *format,
                         va_list arguments)
@@ -13,7 +11,7 @@ void problems_add_about(struct problems *problems, struct position position, con
     char message[LONGEST_MESSAGE];
     size_t start = subject ? (size_t)snprintf(message, sizeof message, "%s: ", subject) : 0;
     vsnprintf(message + start, sizeof message - start, format, arguments);
-    findings_add(problems->findings, SEVERITY_ERROR, (struct finding_place){problems->path, position, NULL}, "%s",
+    findings_add(problems->findings, SEVERITY_ERROR, (struct finding_place){problems->path, position, nullptr}, "%s",
                  message);
     problems->count++;
 }
@@ -22,7 +20,7 @@ void problems_add(struct problems *problems, struct position position, const cha
 {
     va_list arguments;
     va_start(arguments, format);
-    problems_add_about(problems, position, NULL, format, arguments);
+    problems_add_about(problems, position, nullptr, format, arguments);
     va_end(arguments);
 }
 

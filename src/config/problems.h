@@ -11,11 +11,11 @@ struct problems {
     size_t count;
 };
 
-void problems_add(struct problems *problems, struct position position, const char *format, ...) PRINTF_LIKE(3);
+PRINTF_LIKE(3) void problems_add(struct problems *problems, struct position position, const char *format, ...);
 
 /* The message starts with "subject: ". */
-void problems_add_about(struct problems *problems, struct position position, const char *subject, const char *format,
-                        va_list arguments) __attribute__((format(printf, 4, 0)));
+[[gnu::format(printf, 4, 0)]] void problems_add_about(struct problems *problems, struct position position,
+                                                      const char *subject, const char *format, va_list arguments);
 
 struct quotation {
     char string[320];

@@ -2,12 +2,10 @@
 
 #include "document.h"
 
-enum {
-    MOST_PROBLEMS_WITH_HINTS = 100,
-};
+constexpr int MOST_PROBLEMS_WITH_HINTS = 100;
 
-static void reject_with(struct reader *reader, const char *key, struct node *node, const char *format,
-                        va_list arguments) __attribute__((format(printf, 4, 0)));
+[[gnu::format(printf, 4, 0)]] static void reject_with(struct reader *reader, const char *key, struct node *node,
+                                                      const char *format, va_list arguments);
 
 static void reject_with(struct reader *reader, const char *key, struct node *node, const char *format,
                         va_list arguments)
@@ -72,7 +70,7 @@ bool reject_as_unexpected(struct reader *reader, const struct value_type *type, 
     struct spelling spelling = {.written = node->text};
     for (const char *const *word = type->words; word && *word; word++)
         spelling_consider(&spelling, text_from_string(*word));
-    struct buffer expected = {0};
+    struct buffer expected = {};
     describe_type(type, &expected);
     reject(reader, node, "expected %.*s, but found %s%s", TEXT_ARGUMENTS(buffer_text(&expected)),
            describe_node(node).string, spelling_hint(&spelling).string);
@@ -176,16 +174,16 @@ static bool is_known_key(const struct value_type *type, struct text name)
 static struct text reject_unknown_key(struct reader *reader, const struct value_type *type, const struct entry *entry)
 {
     struct spelling spelling = {.written = entry->name};
-    struct buffer known = {0};
+    struct buffer known = {};
     for (const struct config_key *key = type->keys; key->name; key++) {
         spelling_consider(&spelling, text_from_string(key->name));
         buffer_printf(&known, "%s%s", key == type->keys ? "" : ", ", key->name);
     }
     if (spelling.nearest.length)
-        reject_key(reader, NULL, entry->key, "unknown key %s%s", quote(entry->name).string,
+        reject_key(reader, nullptr, entry->key, "unknown key %s%s", quote(entry->name).string,
                    spelling_hint(&spelling).string);
     else
-        reject_key(reader, NULL, entry->key, "unknown key %s; the keys here are %.*s", quote(entry->name).string,
+        reject_key(reader, nullptr, entry->key, "unknown key %s; the keys here are %.*s", quote(entry->name).string,
                    TEXT_ARGUMENTS(buffer_text(&known)));
     buffer_clear(&known);
     return spelling.nearest;
@@ -197,7 +195,7 @@ static struct text reject_unknown_key(struct reader *reader, const struct value_
  */
 bool check_key_names(struct reader *reader, const struct value_type *type, struct node *node)
 {
-    struct buffer misspelt = {0};
+    struct buffer misspelt = {};
     size_t count = node->count;
     bool sound = true;
     node->count = 0;

@@ -8,7 +8,7 @@
 #include "node.h"
 #include "spelling.h"
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, nullptr})
 
 /* The layout of every ARRAY_OF(). */
 struct array {
@@ -31,10 +31,10 @@ struct reader {
 };
 
 /* Reports "KEY: message" at the node, unless it has been rejected before. Always false. */
-bool reject(struct reader *reader, struct node *node, const char *format, ...) PRINTF_LIKE(3);
+PRINTF_LIKE(3) bool reject(struct reader *reader, struct node *node, const char *format, ...);
 
 /* The same, under another key than the one that is being read. */
-bool reject_key(struct reader *reader, const char *key, struct node *node, const char *format, ...) PRINTF_LIKE(4);
+PRINTF_LIKE(4) bool reject_key(struct reader *reader, const char *key, struct node *node, const char *format, ...);
 
 /* Says what the type expects and what was found instead. Always false. */
 bool reject_as_unexpected(struct reader *reader, const struct value_type *type, struct node *node);

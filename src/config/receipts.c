@@ -4,14 +4,12 @@
 #include "headers.h"
 #include "values.h"
 
-enum {
-    REDIS_PORT = 6379,
-    LARGEST_STORED_RESPONSE = 256 << 20,
-};
+constexpr int REDIS_PORT = 6379;
+constexpr int LARGEST_STORED_RESPONSE = 256 << 20;
 
 static struct text decoded(struct reader *reader, struct text text)
 {
-    struct buffer bytes = {0};
+    struct buffer bytes = {};
     percent_decode(text, &bytes);
     struct text copy = arena_text(reader->arena, buffer_text(&bytes));
     buffer_clear(&bytes);
@@ -92,7 +90,7 @@ static const struct config_key receipts_keys[] = {
      KEY_OPTIONAL},
     {"max_response", &response_size_type, RECEIPTS(max_response), "1MiB", "the largest response body that is stored",
      KEY_OPTIONAL},
-    {0},
+    {},
 };
 
 static bool read_receipts(struct reader *reader, const struct value_type *type, struct node *node, void *target)
@@ -119,7 +117,7 @@ static const char *find_way_to_repeat(const struct route_config *route)
         return "fallback";
     if (route->retry.keyed_writes)
         return "retry.keyed_writes";
-    return route->idempotent ? "idempotent" : NULL;
+    return route->idempotent ? "idempotent" : nullptr;
 }
 
 bool check_receipts(struct reader *reader, const struct route_config *route, struct node *node)

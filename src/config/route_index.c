@@ -4,9 +4,9 @@
 
 static bool reserve_name(struct reader *reader, struct name_map *names, struct text name, struct node *route)
 {
-    const struct node *earlier = name_map_get(names, NULL, name);
+    const struct node *earlier = name_map_get(names, nullptr, name);
     if (!earlier) {
-        name_map_put(names, NULL, name, route);
+        name_map_put(names, nullptr, name, route);
         return true;
     }
     /* A name that came through a merge is right where it is written. The mistake is in the route that took it. */
@@ -18,7 +18,7 @@ static bool reserve_name(struct reader *reader, struct name_map *names, struct t
 
 static struct text invent_name(struct reader *reader, struct name_map *names, struct route_config *route)
 {
-    struct buffer name = {0};
+    struct buffer name = {};
     describe_match(&route->match, &name);
     struct text stem = arena_text(reader->arena, buffer_text(&name)), unique = stem;
 
@@ -28,13 +28,13 @@ static struct text invent_name(struct reader *reader, struct name_map *names, st
         repeats = ARENA_NEW(reader->arena, size_t);
         name_map_put(names, names, stem, repeats);
     }
-    while (name_map_get(names, NULL, unique)) {
+    while (name_map_get(names, nullptr, unique)) {
         buffer_clear(&name);
         buffer_printf(&name, "%s #%zu", stem.data, ++*repeats + 1);
         unique = arena_text(reader->arena, buffer_text(&name));
     }
     buffer_clear(&name);
-    name_map_put(names, NULL, unique, route);
+    name_map_put(names, nullptr, unique, route);
     return unique;
 }
 
@@ -42,7 +42,7 @@ static bool name_routes(struct reader *reader, struct node *list)
 {
     struct route_config *routes = reader->config->routes.items;
     size_t count = reader->config->routes.count;
-    struct name_map names = {0};
+    struct name_map names = {};
     bool sound = true;
     for (size_t i = 0; i < count; i++)
         if (routes[i].name.length)

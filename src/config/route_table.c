@@ -6,12 +6,10 @@
 #include "curfew/http/target.h"
 #include "route_trie.h"
 
-enum {
-    LONGEST_HOST = 255,
-    MOST_STEPS = 2000000,
-    /* Any byte of a segment may be written as three. */
-    LONGEST_ENCODED_SEGMENT = 3 * LONGEST_SEGMENT,
-};
+constexpr int LONGEST_HOST = 255;
+constexpr int MOST_STEPS = 2000000;
+/* Any byte of a segment may be written as three. */
+constexpr int LONGEST_ENCODED_SEGMENT = 3 * LONGEST_SEGMENT;
 
 struct header_branch {
     struct header_branch *next;
@@ -173,7 +171,7 @@ static const void *follow(const struct search *search, const void *from, struct 
     return name_map_get(&search->table->edges, from, label);
 }
 
-/* More headers win, and then the earlier route. Either may be NULL. */
+/* More headers win, and then the earlier route. Either may be nullptr. */
 static const struct route_config *more_specific(const struct route_config *a, const struct route_config *b)
 {
     if (!a || !b)
@@ -208,8 +206,8 @@ static const struct route_config *search_headers(const struct search *search, co
 static bool search_methods(struct search *search, const struct method_node *node, size_t depth)
 {
     const struct condition_node *named =
-        node->has_named ? follow(search, node, head_part(search->request, HEAD_METHOD)) : NULL;
-    const struct route_config *route = named ? search_headers(search, named) : NULL;
+        node->has_named ? follow(search, node, head_part(search->request, HEAD_METHOD)) : nullptr;
+    const struct route_config *route = named ? search_headers(search, named) : nullptr;
     if (!route)
         route = search_headers(search, &node->any);
     if (route)
@@ -221,7 +219,7 @@ static const struct path_node *follow_segment(const struct search *search, const
                                               struct text segment)
 {
     struct segment_storage storage;
-    return node->has_literals ? follow(search, node, normalise(segment, &storage)) : NULL;
+    return node->has_literals ? follow(search, node, normalise(segment, &storage)) : nullptr;
 }
 
 /* Literals are tried first, so a way through a wildcard wins only by being exact or longer. */

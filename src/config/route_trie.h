@@ -5,10 +5,8 @@
 #include "curfew/config/route_table.h"
 
 /* These bound the stack that a search needs. */
-enum {
-    LONGEST_SEGMENT = 255,
-    MOST_SEGMENTS = 64,
-};
+constexpr int LONGEST_SEGMENT = 255;
+constexpr int MOST_SEGMENTS = 64;
 
 /* The arena owns it. */
 struct route_table *route_table_new(struct arena *arena);

@@ -4,10 +4,8 @@
 #include "sections.h"
 #include "values.h"
 
-enum {
-    MOST_ATTEMPTS = 100,
-    LARGEST_FINISHED_BODY = 1 << 20, /* under finish_within, unless max_body is set */
-};
+constexpr int MOST_ATTEMPTS = 100;
+constexpr int LARGEST_FINISHED_BODY = 1 << 20; /* under finish_within, unless max_body is set */
 
 static const struct value_type attempts_type = {WHOLE_NUMBER(1, MOST_ATTEMPTS)};
 static const struct value_type error_status_type = {WHOLE_NUMBER(400, 599)};
@@ -19,7 +17,7 @@ static bool read_statuses(struct reader *reader, const struct value_type *type, 
     if (!read_list(reader, type, node, &list))
         return false;
     const unsigned *statuses = list.items;
-    *(struct status_set *)target = (struct status_set){0};
+    *(struct status_set *)target = (struct status_set){};
     for (size_t i = 0; i < list.count; i++)
         status_set_add(target, statuses[i]);
     return true;
@@ -37,7 +35,7 @@ static const struct config_key retry_keys[] = {
      KEY_OPTIONAL},
     {"keyed_writes", &boolean_type, RETRY(keyed_writes), "false", "also retries requests with an Idempotency-Key",
      KEY_OPTIONAL},
-    {0},
+    {},
 };
 
 static bool read_retry(struct reader *reader, const struct value_type *type, struct node *node, void *target)
@@ -79,7 +77,7 @@ static const struct config_key substitute_keys[] = {
     {"content_type", &field_value_type, SUBSTITUTE(content_type), "text/plain; charset=utf-8",
      "the answer's Content-Type", KEY_OPTIONAL},
     {"body", &text_type, SUBSTITUTE(body), "\"\"", "the answer's body", KEY_OPTIONAL},
-    {0},
+    {},
 };
 
 static bool read_substitute(struct reader *reader, const struct value_type *type, struct node *node, void *target)
@@ -125,13 +123,13 @@ static const struct value_type body_size_type = {
 #define ROUTE(member) offsetof(struct route_config, member)
 
 static const struct config_key route_keys[] = {
-    {"name", &label_type, ROUTE(name), NULL, "the route's name in logs and metrics", KEY_NOT_INHERITED},
+    {"name", &label_type, ROUTE(name), nullptr, "the route's name in logs and metrics", KEY_NOT_INHERITED},
     {"match", &match_type, ROUTE(match), "{}", "which requests take this route", KEY_NOT_INHERITED},
-    {"upstream", &upstream_name_type, ROUTE(upstream), NULL, "the name of the upstream that serves the route",
+    {"upstream", &upstream_name_type, ROUTE(upstream), nullptr, "the name of the upstream that serves the route",
      KEY_REQUIRED},
-    {"budget", &timeout_type, ROUTE(budget.budget), NULL, "the total time for a request, set here or in defaults",
+    {"budget", &timeout_type, ROUTE(budget.budget), nullptr, "the total time for a request, set here or in defaults",
      KEY_REQUIRED},
-    {"max_budget", &timeout_type, ROUTE(budget.max_budget), NULL,
+    {"max_budget", &timeout_type, ROUTE(budget.max_budget), nullptr,
      "the most that a caller's header may ask for; the budget if unset", KEY_OPTIONAL},
     {"min_budget", &period_type, ROUTE(budget.min_budget), "1ms", "an attempt that would be told less is not made",
      KEY_OPTIONAL},
@@ -168,7 +166,7 @@ static const struct config_key route_keys[] = {
      KEY_OPTIONAL},
     {"receipts", &receipts_type, ROUTE(receipts), "none", "keeps the answers to requests with an Idempotency-Key",
      KEY_OPTIONAL},
-    {0},
+    {},
 };
 
 static bool settle_max_budget(struct reader *reader, struct budget_rules *rules, struct node *route)
@@ -277,9 +275,8 @@ static bool read_routes(struct reader *reader, const struct value_type *type, st
 const struct value_type routes_type = {.shape = SHAPE_LIST, .least = 1, .item = &route_type, .read = read_routes};
 
 /* Read once, into the route that every other starts as, so that a mistake here is reported once. */
-static bool read_route_defaults(struct reader *reader, const struct value_type *type, struct node *node, void *target)
+static bool read_route_defaults(struct reader *reader, const struct value_type *type, struct node *node, void *)
 {
-    (void)target;
     bool sound = check_key_names(reader, type, node);
     for (const struct config_key *key = type->keys; key->name; key++) {
         struct node *value = node_get_own(node, key->name);

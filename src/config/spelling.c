@@ -2,10 +2,8 @@
 
 #include <stdio.h>
 
-enum {
-    LONGEST_COMPARED = 64,
-    STEM_LENGTH = 4,
-};
+constexpr int LONGEST_COMPARED = 64;
+constexpr int STEM_LENGTH = 4;
 
 /* Insertions, deletions, substitutions and swaps of neighbours, ignoring case. */
 static size_t edit_distance(struct text a, struct text b)

@@ -3,9 +3,7 @@
 #include "locations.h"
 #include "values.h"
 
-enum {
-    MOST_SITES = 10000,
-};
+constexpr int MOST_SITES = 10000;
 
 static void release_context(void *context)
 {
@@ -16,15 +14,17 @@ static void reject_file(struct reader *reader, const struct tls_error *error, co
                         struct node *section, const char *ca_key)
 {
     const char *key = error->path == files->cert ? "cert" : error->path == files->key ? "key" : ca_key;
-    reject_key(reader, NULL, node_get(section, key), "%s", error->message);
+    reject_key(reader, nullptr, node_get(section, key), "%s", error->message);
 }
 
 static const struct config_key site_keys[] = {
-    {"cert", &file_type, offsetof(struct tls_files, cert), NULL, "the certificate and its chain, in PEM", KEY_REQUIRED},
-    {"key", &file_type, offsetof(struct tls_files, key), NULL, "the certificate's private key, in PEM", KEY_REQUIRED},
-    {"client_ca", &file_type, offsetof(struct tls_files, ca), NULL,
+    {"cert", &file_type, offsetof(struct tls_files, cert), nullptr, "the certificate and its chain, in PEM",
+     KEY_REQUIRED},
+    {"key", &file_type, offsetof(struct tls_files, key), nullptr, "the certificate's private key, in PEM",
+     KEY_REQUIRED},
+    {"client_ca", &file_type, offsetof(struct tls_files, ca), nullptr,
      "requires a client certificate that one of these authorities signed", KEY_OPTIONAL},
-    {0},
+    {},
 };
 
 /* Loads the site by itself, so that every site's fault is reported and not only the first. */
@@ -39,11 +39,11 @@ static void check_site(struct reader *reader, const struct tls_files *files, str
 
 static bool read_listener_tls(struct reader *reader, const struct value_type *type, struct node *node, void *target)
 {
-    struct array list = {0};
+    struct array list = {};
     bool sound = read_list(reader, type, node, &list);
     const struct tls_files *sites = list.items;
     struct tls_error error;
-    struct tls_context *context = sound ? tls_context_for_listener(sites, list.count, &error) : NULL;
+    struct tls_context *context = sound ? tls_context_for_listener(sites, list.count, &error) : nullptr;
     if (context) {
         arena_adopt(reader->arena, context, release_context);
         *(struct tls_context **)target = context;
@@ -69,7 +69,7 @@ const struct value_type listener_tls_type = {
     .shape = SHAPE_LIST,
     .size = sizeof(struct tls_context *),
     .words = WORDS("none"),
-    .meanings = &(struct tls_context *const){NULL},
+    .meanings = &(struct tls_context *const){nullptr},
     .least = 1,
     .most = MOST_SITES,
     .item = &site_type,
@@ -87,12 +87,13 @@ static const struct value_type server_name_type = {.description = "a host name w
 #define UPSTREAM(member) offsetof(struct upstream_config, member)
 
 static const struct config_key upstream_tls_keys[] = {
-    {"ca", &file_type, UPSTREAM(tls_files.ca), NULL, "the authorities to trust in place of the system's", KEY_OPTIONAL},
-    {"server_name", &server_name_type, UPSTREAM(tls_server_name), NULL,
+    {"ca", &file_type, UPSTREAM(tls_files.ca), nullptr, "the authorities to trust in place of the system's",
+     KEY_OPTIONAL},
+    {"server_name", &server_name_type, UPSTREAM(tls_server_name), nullptr,
      "the name to ask for and verify, in place of each server's host", KEY_OPTIONAL},
-    {"cert", &file_type, UPSTREAM(tls_files.cert), NULL, "a client certificate to present", KEY_OPTIONAL},
-    {"key", &file_type, UPSTREAM(tls_files.key), NULL, "the client certificate's private key", KEY_OPTIONAL},
-    {0},
+    {"cert", &file_type, UPSTREAM(tls_files.cert), nullptr, "a client certificate to present", KEY_OPTIONAL},
+    {"key", &file_type, UPSTREAM(tls_files.key), nullptr, "the client certificate's private key", KEY_OPTIONAL},
+    {},
 };
 
 static bool read_upstream_tls(struct reader *reader, const struct value_type *type, struct node *node, void *target)
@@ -115,7 +116,7 @@ const struct value_type upstream_tls_type = {
 
 static struct text identify_files(struct reader *reader, const struct tls_files *files)
 {
-    struct buffer joined = {0};
+    struct buffer joined = {};
     buffer_printf(&joined, "%s\n%s\n%s", files->cert ? files->cert : "", files->key ? files->key : "",
                   files->ca ? files->ca : "");
     struct text identity = arena_text(reader->arena, buffer_text(&joined));
@@ -127,16 +128,16 @@ static struct text identify_files(struct reader *reader, const struct tls_files 
 struct tls_context *load_upstream_tls(struct reader *reader, const struct tls_files *files, struct node *section)
 {
     struct text identity = identify_files(reader, files);
-    struct tls_context *context = name_map_get(&reader->tls_contexts, NULL, identity);
+    struct tls_context *context = name_map_get(&reader->tls_contexts, nullptr, identity);
     if (context)
         return context;
     struct tls_error error;
     context = tls_context_for_upstream(files, &error);
     if (!context) {
         reject_file(reader, &error, files, section, "ca");
-        return NULL;
+        return nullptr;
     }
     arena_adopt(reader->arena, context, release_context);
-    name_map_put(&reader->tls_contexts, NULL, identity, context);
+    name_map_put(&reader->tls_contexts, nullptr, identity, context);
     return context;
 }

@@ -7,14 +7,12 @@
 #include "tls_settings.h"
 #include "values.h"
 
-enum {
-    MOST_WORKERS = 1024,
-    MOST_CONNECTIONS = 100000000,
-    SMALLEST_HEAD = 256,
-    LARGEST_HEAD = 1 << 20,
-    SHORTEST_AUTOMATIC_DRAIN_SECONDS = 5,
-    LONGEST_AUTOMATIC_DRAIN_SECONDS = 300,
-};
+constexpr int MOST_WORKERS = 1024;
+constexpr int MOST_CONNECTIONS = 100000000;
+constexpr int SMALLEST_HEAD = 256;
+constexpr int LARGEST_HEAD = 1 << 20;
+constexpr int SHORTEST_AUTOMATIC_DRAIN_SECONDS = 5;
+constexpr int LONGEST_AUTOMATIC_DRAIN_SECONDS = 300;
 
 static const struct value_type workers_type = {WHOLE_NUMBER_OR_AUTO(MOST_WORKERS)};
 static const struct value_type connections_type = {WHOLE_NUMBER_OR_AUTO(MOST_CONNECTIONS)};
@@ -36,7 +34,7 @@ static const struct config_key limits_keys[] = {
     {"client_idle", &period_type, LIMITS(client_idle), "75s", "how long an idle client is kept", KEY_OPTIONAL},
     {"connections", &connections_type, LIMITS(connections), "auto", "the most client connections", KEY_OPTIONAL},
     {"streams", &count_type, LIMITS(streams), "128", "the most open streams on an HTTP/2 connection", KEY_OPTIONAL},
-    {0},
+    {},
 };
 
 static const struct value_type limits_type = {
@@ -47,10 +45,10 @@ static const struct value_type limits_type = {
 };
 
 static const struct config_key tracing_keys[] = {
-    {"otlp", &otlp_url_type, 0, NULL, "the URL of an OTLP/HTTP collector", KEY_REQUIRED},
+    {"otlp", &otlp_url_type, 0, nullptr, "the URL of an OTLP/HTTP collector", KEY_REQUIRED},
     {"sample", &fraction_type, offsetof(struct tracing_config, sample), "1", "the share of requests to trace",
      KEY_OPTIONAL},
-    {0},
+    {},
 };
 
 static bool read_tracing(struct reader *reader, const struct value_type *type, struct node *node, void *target)
@@ -60,7 +58,7 @@ static bool read_tracing(struct reader *reader, const struct value_type *type, s
     if (!read_section(reader, type, node, tracing))
         return false;
     if (tracing->otlp.scheme == SCHEME_HTTPS)
-        tracing->tls = load_upstream_tls(reader, &(struct tls_files){0}, NULL);
+        tracing->tls = load_upstream_tls(reader, &(struct tls_files){}, nullptr);
     return true;
 }
 
@@ -108,7 +106,7 @@ static const struct value_type drain_type = {
 static const struct config_key top_level_keys[] = {
     {"name", &token_type, CONFIG(name), "curfew", "this hop's name in Proxy-Status and Via", KEY_OPTIONAL},
     {"workers", &workers_type, CONFIG(workers), "auto", "the threads that serve requests", KEY_OPTIONAL},
-    {"listen", &listeners_type, CONFIG(listen), NULL, "the addresses to accept clients on", KEY_REQUIRED},
+    {"listen", &listeners_type, CONFIG(listen), nullptr, "the addresses to accept clients on", KEY_REQUIRED},
     {"admin", &admin_type, CONFIG(admin), "none", "the address of the status page and metrics", KEY_OPTIONAL},
     {"access_log", &access_log_type, CONFIG(access_log), "stdout", "where the access log goes", KEY_OPTIONAL},
     {"trusted_proxies", &address_ranges_type, CONFIG(trusted_proxies), "[]",
@@ -119,10 +117,10 @@ static const struct config_key top_level_keys[] = {
     {"limits", &limits_type, CONFIG(limits), "{}", "limits on clients", KEY_OPTIONAL},
     {"tracing", &tracing_type, CONFIG(tracing), "none", "exports spans to a collector", KEY_OPTIONAL},
     {"receipt_store", &receipt_store_type, CONFIG(receipt_store), "none", "where receipts are kept", KEY_OPTIONAL},
-    {"upstreams", &upstreams_type, 0, NULL, "the services that requests are sent to, by name", KEY_REQUIRED},
+    {"upstreams", &upstreams_type, 0, nullptr, "the services that requests are sent to, by name", KEY_REQUIRED},
     {"defaults", &route_defaults_type, 0, "{}", "route keys for every route that does not set them", KEY_OPTIONAL},
-    {"routes", &routes_type, 0, NULL, "which requests go to which upstream, and within what budget", KEY_REQUIRED},
-    {0},
+    {"routes", &routes_type, 0, nullptr, "which requests go to which upstream, and within what budget", KEY_REQUIRED},
+    {},
 };
 
 static struct duration automatic_drain(const struct config *config)

@@ -4,18 +4,17 @@
 #include "tls_settings.h"
 #include "values.h"
 
-enum {
-    HEAVIEST_WEIGHT = 10000,
-    HIGHEST_CONCURRENCY = 10000000,
-    MOST_FALLBACKS = 16,
-};
+constexpr int HEAVIEST_WEIGHT = 10000;
+constexpr int HIGHEST_CONCURRENCY = 10000000;
+constexpr int MOST_FALLBACKS = 16;
 
 static const struct value_type weight_type = {WHOLE_NUMBER(1, HEAVIEST_WEIGHT)};
 
 static const struct config_key server_keys[] = {
-    {"url", &server_url_type, offsetof(struct server_config, location), NULL, "where the server listens", KEY_REQUIRED},
+    {"url", &server_url_type, offsetof(struct server_config, location), nullptr, "where the server listens",
+     KEY_REQUIRED},
     {"weight", &weight_type, offsetof(struct server_config, weight), "1", "its share of the requests", KEY_OPTIONAL},
-    {0},
+    {},
 };
 
 static const struct value_type server_type = {
@@ -72,10 +71,10 @@ static bool read_health_path(struct reader *reader, const struct value_type *typ
 static const struct value_type health_path_type = {.description = "a path such as /healthz", .read = read_health_path};
 
 static const struct config_key health_keys[] = {
-    {"path", &health_path_type, offsetof(struct health_config, path), NULL, "what to ask each server for",
+    {"path", &health_path_type, offsetof(struct health_config, path), nullptr, "what to ask each server for",
      KEY_REQUIRED},
     {"every", &period_type, offsetof(struct health_config, every), "2s", "the time between checks", KEY_OPTIONAL},
-    {0},
+    {},
 };
 
 static bool read_health(struct reader *reader, const struct value_type *type, struct node *node, void *target)
@@ -97,7 +96,7 @@ static const struct value_type health_type = {
 #define UPSTREAM(member) offsetof(struct upstream_config, member)
 
 static const struct config_key upstream_keys[] = {
-    {"servers", &servers_type, UPSTREAM(servers), NULL, "the URLs of the upstream's servers", KEY_REQUIRED},
+    {"servers", &servers_type, UPSTREAM(servers), nullptr, "the URLs of the upstream's servers", KEY_REQUIRED},
     {"margin", &delay_type, UPSTREAM(margin), "10ms", "taken off the time that the upstream is told", KEY_OPTIONAL},
     {"connect_timeout", &timeout_type, UPSTREAM(connect_timeout), "2s", "the limit on DNS, TCP and TLS, per attempt",
      KEY_OPTIONAL},
@@ -115,7 +114,7 @@ static const struct config_key upstream_keys[] = {
      KEY_OPTIONAL},
     {"trust_delivery", &boolean_type, UPSTREAM(trust_delivery), "false",
      "believes the upstream's Curfew-Delivery, because it is itself a curfew", KEY_OPTIONAL},
-    {0},
+    {},
 };
 
 static bool has_https_server(const struct upstream_config *upstream)
@@ -165,7 +164,7 @@ static bool read_upstreams(struct reader *reader, const struct value_type *type,
         const struct entry *entry = &node->entries[i];
         struct upstream_config *upstream = &config->upstreams.items[i];
         *upstream = (struct upstream_config){.name = entry->name, .index = i, .source = entry->value};
-        name_map_put(&reader->upstreams, NULL, entry->name, upstream);
+        name_map_put(&reader->upstreams, nullptr, entry->name, upstream);
         sound &= read_value(reader, &label_type, entry->key, &upstream->name);
         sound &= read_value(reader, type->item, entry->value, upstream);
     }
@@ -181,10 +180,9 @@ const struct value_type upstreams_type = {
     .read = read_upstreams,
 };
 
-static bool read_upstream_name(struct reader *reader, const struct value_type *type, struct node *node, void *target)
+static bool read_upstream_name(struct reader *reader, const struct value_type *, struct node *node, void *target)
 {
-    (void)type;
-    const struct upstream_config *upstream = name_map_get(&reader->upstreams, NULL, node->text);
+    const struct upstream_config *upstream = name_map_get(&reader->upstreams, nullptr, node->text);
     *(const struct upstream_config **)target = upstream;
     if (upstream || !reader->knows_upstreams)
         return upstream;

@@ -2,11 +2,9 @@
 
 #include <stdlib.h>
 
-enum {
-    LONGEST_LABEL = 255,
-};
+constexpr int LONGEST_LABEL = 255;
 
-#define LARGEST_SIZE (UINT64_C(1) << 60)
+constexpr uint64_t LARGEST_SIZE = UINT64_C(1) << 60;
 
 static const struct {
     struct text name;
@@ -34,9 +32,8 @@ static bool read_boolean(struct reader *reader, const struct value_type *type, s
     return reject_as_unexpected(reader, type, node);
 }
 
-static bool read_text(struct reader *reader, const struct value_type *type, struct node *node, void *target)
+static bool read_text(struct reader *, const struct value_type *, struct node *node, void *target)
 {
-    (void)reader, (void)type;
     *(struct text *)target = node->text;
     return true;
 }
@@ -59,7 +56,7 @@ struct text resolve_path(struct reader *reader, struct text path)
 {
     struct text file = reader->config->path;
     const char *last_slash = memrchr(file.data, '/', file.length);
-    struct buffer resolved = {0};
+    struct buffer resolved = {};
     if (last_slash && !text_starts_with(path, TEXT("/")))
         buffer_append(&resolved, text_first(file, (size_t)(last_slash - file.data) + 1));
     buffer_append(&resolved, path);

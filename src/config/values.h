@@ -24,11 +24,7 @@ extern const struct value_type timeout_type;  /* the same, or none */
     .most = (highest), .read = read_whole_number
 
 /* `auto` stores 0. */
-#define WHOLE_NUMBER_OR_AUTO(highest)                                               \
-    WHOLE_NUMBER(1, highest), .words = WORDS("auto"), .meanings = &(const unsigned) \
-    {                                                                               \
-        0                                                                           \
-    }
+#define WHOLE_NUMBER_OR_AUTO(highest) WHOLE_NUMBER(1, highest), .words = WORDS("auto"), .meanings = &(const unsigned){0}
 
 bool read_whole_number(struct reader *reader, const struct value_type *type, struct node *node, void *target);
 

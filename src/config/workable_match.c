@@ -10,7 +10,7 @@
 static const struct route_config *find_winner(const struct config *config, const struct route_config *route,
                                               struct text host, struct text method)
 {
-    struct buffer path = {0};
+    struct buffer path = {};
     buffer_append(&path, route->match.path);
     const struct route_config *winner;
     do {
@@ -22,11 +22,11 @@ static const struct route_config *find_winner(const struct config *config, const
     return winner;
 }
 
-/* The route itself if it ever wins, or else one that beats it. NULL if it takes nothing but CONNECT. */
+/* The route itself if it ever wins, or else one that beats it. nullptr if it takes nothing but CONNECT. */
 static const struct route_config *find_best_case(const struct config *config, const struct route_config *route)
 {
     const struct match_config *match = &route->match;
-    const struct route_config *winner = NULL;
+    const struct route_config *winner = nullptr;
     for (size_t i = 0; i < size_max(match->hosts.count, 1) && winner != route; i++) {
         for (size_t j = 0; j < size_max(match->methods.count, 1) && winner != route; j++) {
             struct text method = match->methods.count ? match->methods.items[j] : TEXT("*");

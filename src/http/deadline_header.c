@@ -5,14 +5,12 @@
 #include "curfew/base/calendar.h"
 #include "curfew/base/macros.h"
 
-enum {
-    BUILTIN_COUNT = 3,
-    GRPC_MOST_DIGITS = 8,
-    GRPC_LARGEST = 99999999,
-    CONNECT_MOST_DIGITS = 10,
-};
+constexpr int BUILTIN_COUNT = 3;
+constexpr int GRPC_MOST_DIGITS = 8;
+constexpr int GRPC_LARGEST = 99999999;
+constexpr int CONNECT_MOST_DIGITS = 10;
 
-#define CONNECT_LARGEST INT64_C(9999999999)
+constexpr int64_t CONNECT_LARGEST = 9'999'999'999;
 
 static const struct deadline_header known[] = {
     {{FIELD_REQUEST_TIMEOUT_MS, TEXT_INIT("Request-Timeout-Ms")}, DEADLINE_MS, false, false},
@@ -29,7 +27,7 @@ static const struct deadline_header known[] = {
 const struct deadline_headers builtin_deadline_headers = {known, BUILTIN_COUNT};
 const struct deadline_headers known_deadline_headers = {known, COUNT_OF(known)};
 
-const char *const deadline_format_names[] = {"ms", "seconds", "duration", "epoch_ms", "epoch_us", "rfc3339", NULL};
+const char *const deadline_format_names[] = {"ms", "seconds", "duration", "epoch_ms", "epoch_us", "rfc3339", nullptr};
 
 static const struct {
     char letter;
@@ -48,7 +46,7 @@ const struct deadline_header *deadline_headers_find(struct deadline_headers head
     for (size_t i = 0; i < headers.count; i++)
         if (field_name_equal(headers.items[i].name, name))
             return &headers.items[i];
-    return NULL;
+    return nullptr;
 }
 
 /* A caller that subtracts past zero sends a negative number, which means expired. */

@@ -52,7 +52,7 @@ static const struct {
     [FIELD_X_SHOULD_RETRY] = {TEXT_INIT("x-should-retry"), FIELD_MAY_TRAIL},
 };
 
-_Static_assert(FIELD_ID_COUNT <= 64, "a head keeps one bit for each id");
+static_assert(FIELD_ID_COUNT <= 64, "a head keeps one bit for each id");
 
 /* An open-addressed index of the table above. FIELD_OTHER marks an empty slot. */
 static uint8_t index_by_hash[UINT8_MAX + 1];
@@ -63,7 +63,7 @@ static uint8_t hash_name(struct text name)
                      (size_t)(name.data[name.length - 1] | 0x20));
 }
 
-__attribute__((constructor)) static void build_index(void)
+[[gnu::constructor]] static void build_index(void)
 {
     for (unsigned id = FIELD_OTHER + 1; id < FIELD_ID_COUNT; id++) {
         uint8_t slot = hash_name(known_fields[id].name);

@@ -2,10 +2,8 @@
 
 #include "curfew/base/memory.h"
 
-enum {
-    USUAL_HEAD_SIZE = 500,
-    MOST_CONNECTION_OPTIONS = 32,
-};
+constexpr int USUAL_HEAD_SIZE = 500;
+constexpr int MOST_CONNECTION_OPTIONS = 32;
 
 struct head *head_new(void)
 {
@@ -40,7 +38,7 @@ ALWAYS_INLINE char *append_record(struct head *head, struct head_record record)
 
 void head_open_record(struct head *head)
 {
-    append_record(head, (struct head_record){0});
+    append_record(head, (struct head_record){});
 }
 
 void head_extend_name(struct head *head, struct text piece)

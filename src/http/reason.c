@@ -1,7 +1,7 @@
 #include "curfew/http/reason.h"
 
 static const struct reason_info reasons[REASON_COUNT] = {
-    [REASON_OK] = {TEXT_INIT("ok"), 200, GRPC_OK, NULL, "The upstream's response was relayed"},
+    [REASON_OK] = {TEXT_INIT("ok"), 200, GRPC_OK, nullptr, "The upstream's response was relayed"},
     [REASON_UPSTREAM_DEADLINE] = {TEXT_INIT("upstream_deadline"), 504, GRPC_DEADLINE_EXCEEDED, "http_response_timeout",
                                   "The upstream gave up when the time that it was told ran out"},
     [REASON_DEADLINE_EXCEEDED] = {TEXT_INIT("deadline_exceeded"), 504, GRPC_DEADLINE_EXCEEDED, "http_response_timeout",
@@ -42,11 +42,11 @@ static const struct reason_info reasons[REASON_COUNT] = {
                                "The request's body is larger than the route's max_body"},
     [REASON_HEAD_TOO_LARGE] = {TEXT_INIT("head_too_large"), 431, GRPC_RESOURCE_EXHAUSTED, "http_request_error",
                                "The request's head is too large"},
-    [REASON_CLIENT_LEFT] = {TEXT_INIT("client_left"), 499, GRPC_CANCELLED, NULL, "The client left"},
+    [REASON_CLIENT_LEFT] = {TEXT_INIT("client_left"), 499, GRPC_CANCELLED, nullptr, "The client left"},
     [REASON_MISDIRECTED] = {TEXT_INIT("misdirected"), 421, GRPC_UNAVAILABLE, "http_request_denied",
                             "This connection cannot serve the request's host"},
 
-    [REASON_REPLAYED] = {TEXT_INIT("replayed"), 200, GRPC_OK, NULL, "The stored response was sent"},
+    [REASON_REPLAYED] = {TEXT_INIT("replayed"), 200, GRPC_OK, nullptr, "The stored response was sent"},
     [REASON_ACCEPTED] = {TEXT_INIT("accepted"), 202, GRPC_ABORTED, "proxy_internal_response",
                          "The request is still running, and its response will be kept at the Location"},
     [REASON_KEY_CONFLICT] = {TEXT_INIT("key_conflict"), 422, GRPC_FAILED_PRECONDITION, "http_request_denied",

@@ -2,11 +2,9 @@
 
 #include "curfew/http/target.h"
 
-enum {
-    PREFIX_SIZE = 5, /* flags, then a 32-bit length */
-    GRPC_WEB_TRAILERS_FLAG = 0x80,
-    CONNECT_END_STREAM_FLAG = 0x02,
-};
+constexpr int PREFIX_SIZE = 5; /* flags, then a 32-bit length */
+constexpr int GRPC_WEB_TRAILERS_FLAG = 0x80;
+constexpr int CONNECT_END_STREAM_FLAG = 0x02;
 
 static const char base64_alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
@@ -132,7 +130,7 @@ static void append_base64(struct buffer *out, struct text data)
 
 void rpc_append_closing_message(struct buffer *out, enum rpc_protocol protocol, struct text payload)
 {
-    struct buffer message = {0};
+    struct buffer message = {};
     buffer_append_byte(&message, (char)closing_flag(protocol));
     for (int shift = 24; shift >= 0; shift -= 8)
         buffer_append_byte(&message, (char)(payload.length >> shift));

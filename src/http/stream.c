@@ -16,7 +16,7 @@ void flow_put_head(struct flow *flow, struct head *head)
     struct head **last = &flow->heads;
     while (*last)
         last = &(*last)->next;
-    head->next = NULL;
+    head->next = nullptr;
     *last = head;
 }
 
@@ -34,7 +34,7 @@ static void flow_clear(struct flow *flow)
         head_free(flow_take_head(flow));
     buffer_clear(&flow->data);
     head_free(flow->trailers);
-    flow->trailers = NULL;
+    flow->trailers = nullptr;
 }
 
 static void wake_wire(const struct stream *stream)
@@ -86,7 +86,7 @@ void stream_read_ahead(struct stream *stream)
 struct head *stream_take_trailers(struct stream *stream)
 {
     struct head *trailers = stream->incoming.trailers;
-    stream->incoming.trailers = NULL;
+    stream->incoming.trailers = nullptr;
     return trailers;
 }
 
@@ -123,7 +123,7 @@ void stream_doom(struct stream *stream)
 
 void stream_close(struct stream *stream)
 {
-    stream->user = NULL;
+    stream->user = nullptr;
     flow_clear(&stream->incoming);
     wake_wire(stream);
     free_if_unused(stream);
@@ -140,7 +140,7 @@ void stream_fail(struct stream *stream, enum stream_fault fault, const char *det
 
 void stream_release(struct stream *stream)
 {
-    stream->wire = NULL;
+    stream->wire = nullptr;
     stream_wake_user(stream);
     free_if_unused(stream);
 }

@@ -59,7 +59,7 @@ static void *resolve(void *argument)
     pthread_mutex_unlock(&lookup->lock);
     if (closed)
         free_lookup(lookup);
-    return NULL;
+    return nullptr;
 }
 
 struct lookup *lookup_start(const char *host, uint16_t port, struct task *task)
@@ -67,11 +67,11 @@ struct lookup *lookup_start(const char *host, uint16_t port, struct task *task)
     struct lookup *lookup = allocate_zeroed(1, sizeof *lookup);
     lookup->host = allocate_string(text_from_string(host));
     snprintf(lookup->port, sizeof lookup->port, "%u", port);
-    pthread_mutex_init(&lookup->lock, NULL);
+    pthread_mutex_init(&lookup->lock, nullptr);
     doorbell_init(&lookup->bell, task);
 
     pthread_t thread;
-    if (pthread_create(&thread, NULL, resolve, lookup) == 0) {
+    if (pthread_create(&thread, nullptr, resolve, lookup) == 0) {
         pthread_detach(thread);
     } else {
         lookup->result.error = "no thread could be started";
@@ -86,7 +86,7 @@ const struct lookup_result *lookup_result(struct lookup *lookup)
     pthread_mutex_lock(&lookup->lock);
     bool done = lookup->done;
     pthread_mutex_unlock(&lookup->lock);
-    return done ? &lookup->result : NULL;
+    return done ? &lookup->result : nullptr;
 }
 
 void lookup_close(struct lookup *lookup)

@@ -6,10 +6,8 @@
 #include "curfew/base/memory.h"
 #include "loop_internal.h"
 
-enum {
-    /* About 0.4 ms. Expiries come in crowds, and waking once for each would cost a tenth more. */
-    GATHERED_TICKS = 6,
-};
+/* About 0.4 ms. Expiries come in crowds, and waking once for each would cost a tenth more. */
+constexpr int GATHERED_TICKS = 6;
 
 struct signal_watch {
     uv_signal_t handle;
@@ -19,9 +17,8 @@ struct signal_watch {
 };
 
 /* The alarm only ends the poll. Setting it again is what makes it unreadable. */
-static void on_alarm(uv_poll_t *handle, int status, int events)
+static void on_alarm(uv_poll_t *handle, int, int)
 {
-    (void)status, (void)events;
     CONTAINER_OF(handle, struct loop, alarm)->alarm_has_rung = true;
 }
 
@@ -35,7 +32,7 @@ static void set_alarm(struct loop *loop, struct instant next)
         return;
     struct itimerspec setting = {.it_value = {next.ns / NS_PER_SECOND, next.ns % NS_PER_SECOND}};
     timerfd_settime(loop->alarm_descriptor, TFD_TIMER_ABSTIME,
-                    !instant_is_set(next) ? &(struct itimerspec){0} : &setting, NULL);
+                    !instant_is_set(next) ? &(struct itimerspec){} : &setting, nullptr);
     loop->alarm_set_for = next;
     loop->alarm_has_rung = false;
 }
@@ -66,7 +63,7 @@ struct loop *loop_new(int *error)
     if (*error) {
         close(loop->alarm_descriptor);
         free(loop);
-        return NULL;
+        return nullptr;
     }
     scheduler_init(&loop->scheduler, &system_clock);
     loop->scheduler.announce_mail = announce_mail;
@@ -107,9 +104,8 @@ void loop_stop(struct loop *loop)
     uv_stop(&loop->uv);
 }
 
-static void on_signal(uv_signal_t *handle, int signal)
+static void on_signal(uv_signal_t *handle, int)
 {
-    (void)signal;
     struct signal_watch *watch = CONTAINER_OF(handle, struct signal_watch, handle);
     ++*watch->count;
     task_wake(watch->task);
@@ -125,18 +121,17 @@ void loop_watch_signal(struct loop *loop, int signal, struct task *task, unsigne
     uv_signal_start(&watch->handle, on_signal, signal);
 }
 
-static void close_handle(uv_handle_t *handle, void *unused)
+static void close_handle(uv_handle_t *handle, void *)
 {
-    (void)unused;
     if (!uv_is_closing(handle))
-        uv_close(handle, NULL);
+        uv_close(handle, nullptr);
 }
 
 void loop_free(struct loop *loop)
 {
     sockets_finish_closing(loop);
     sockets_discard_spares(loop);
-    uv_walk(&loop->uv, close_handle, NULL);
+    uv_walk(&loop->uv, close_handle, nullptr);
     uv_run(&loop->uv, UV_RUN_DEFAULT);
     uv_loop_close(&loop->uv);
     close(loop->alarm_descriptor);

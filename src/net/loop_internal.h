@@ -4,9 +4,7 @@
 
 #include "curfew/net/loop.h"
 
-enum {
-    SPARE_SOCKETS = 512,
-};
+constexpr int SPARE_SOCKETS = 512;
 
 struct loop {
     uv_loop_t uv;

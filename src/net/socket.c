@@ -18,11 +18,9 @@
 #include "curfew/base/memory.h"
 #include "loop_internal.h"
 
-enum {
-    READING = UV_READABLE | UV_DISCONNECT,
-    /* libuv wants some event to watch. This one never comes by itself, which leaves only errors and hang-ups. */
-    ERRORS_ONLY = UV_PRIORITIZED,
-};
+constexpr int READING = UV_READABLE | UV_DISCONNECT;
+/* libuv wants some event to watch. This one never comes by itself, which leaves only errors and hang-ups. */
+constexpr int ERRORS_ONLY = UV_PRIORITIZED;
 
 struct socket {
     union {
@@ -103,7 +101,7 @@ static ssize_t receive(struct transport *transport, char *bytes, size_t size)
 {
     struct socket *socket = socket_of(transport);
     resume_reading(socket);
-    ssize_t count = syscall(SYS_recvfrom, socket->descriptor, bytes, size, 0, NULL, NULL);
+    ssize_t count = syscall(SYS_recvfrom, socket->descriptor, bytes, size, 0, nullptr, nullptr);
     if (count > 0 && transport->broken) {
         transport->readable = true;
         task_wake(transport->owner);
@@ -117,7 +115,7 @@ static ssize_t send_some(struct transport *transport, struct text bytes)
 {
     struct socket *socket = socket_of(transport);
     int flags = MSG_NOSIGNAL | (transport->closes_after_output ? MSG_MORE : 0);
-    ssize_t count = syscall(SYS_sendto, socket->descriptor, bytes.data, bytes.length, flags, NULL, 0L);
+    ssize_t count = syscall(SYS_sendto, socket->descriptor, bytes.data, bytes.length, flags, nullptr, 0L);
     if (count < 0 && errno != EAGAIN)
         return -errno;
     if (count < (ssize_t)bytes.length) {
@@ -133,7 +131,7 @@ static struct instant last_sent(const struct transport *transport)
 {
     struct tcp_info info;
     if (getsockopt(socket_of(transport)->descriptor, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) < 0)
-        return (struct instant){0};
+        return (struct instant){};
     return (struct instant){task_now(transport->owner).ns - milliseconds(info.tcpi_last_data_sent).ns};
 }
 
@@ -162,7 +160,7 @@ static void discard_spare(struct socket **spare)
 {
     if (*spare)
         uv_close((uv_handle_t *)&(*spare)->poll, on_closed);
-    *spare = NULL;
+    *spare = nullptr;
 }
 
 static struct loop *loop_of(const struct socket *socket)
@@ -221,14 +219,14 @@ static struct socket *socket_for(struct loop *loop, int descriptor)
 {
     struct socket **spare = spare_for(loop, descriptor), *socket = *spare;
     if (socket && socket->descriptor == descriptor) {
-        *spare = NULL;
+        *spare = nullptr;
         return socket;
     }
     socket = MEMORY_NEW(struct socket);
     if (uv_poll_init(&loop->uv, &socket->poll, descriptor) == 0)
         return socket;
     MEMORY_DELETE(socket);
-    return NULL;
+    return nullptr;
 }
 
 static struct transport *watch(struct loop *loop, int descriptor, struct task *owner, bool connected)
@@ -236,7 +234,7 @@ static struct transport *watch(struct loop *loop, int descriptor, struct task *o
     struct socket *socket = socket_for(loop, descriptor);
     if (!socket) {
         close(descriptor);
-        return NULL;
+        return nullptr;
     }
     socket->interest = 0;
     socket->transport = (struct transport){.ops = &socket_ops, .owner = owner, .writable = connected};
@@ -317,7 +315,7 @@ struct transport *socket_connect(struct network *network, const struct address *
     int descriptor = start_connecting(address);
     *error = descriptor < 0 ? -descriptor : ENOMEM;
     if (descriptor < 0)
-        return NULL;
+        return nullptr;
     /* Within one machine it is made by now, and finding that out costs less than a turn of the loop. */
     bool connected = is_ready_for(descriptor, POLLOUT);
     /* Otherwise the backlog was full. All who wait will try again at one moment, and must then be counted at once. */

@@ -5,10 +5,8 @@
 #include "curfew/base/memory.h"
 #include "tls_internal.h"
 
-enum {
-    LARGEST_RECORD = 16 << 10,
-    RECORD_OVERHEAD = 32,
-};
+constexpr int LARGEST_RECORD = 16 << 10;
+constexpr int RECORD_OVERHEAD = 32;
 
 static BIO_METHOD *buffer_method;
 
@@ -35,9 +33,8 @@ static int write_cipher(BIO *bio, const char *bytes, size_t size, size_t *count)
     return 1;
 }
 
-static long control_cipher(BIO *bio, int command, long number, void *pointer)
+static long control_cipher(BIO *, int command, long, void *)
 {
-    (void)bio, (void)number, (void)pointer;
     return command == BIO_CTRL_FLUSH;
 }
 
@@ -235,5 +232,5 @@ void tls_free(struct tls *tls)
 void tls_resumption_clear(struct tls_resumption *resumption)
 {
     SSL_SESSION_free(resumption->session);
-    resumption->session = NULL;
+    resumption->session = nullptr;
 }

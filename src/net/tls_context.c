@@ -24,9 +24,8 @@ static bool fail(struct tls_error *error, const char *path, const char *what)
 }
 
 /* Without this OpenSSL would ask the terminal for an encrypted key's password, even during a reload. */
-static int no_password(char *password, int size, int writing, void *context) // NOLINT(readability-non-const-parameter)
+static int no_password(char *, int, int, void *)
 {
-    (void)password, (void)size, (void)writing, (void)context;
     return -1;
 }
 
@@ -51,10 +50,10 @@ static bool load_identity(SSL_CTX *site, const struct tls_files *files, struct t
 
 static uint64_t fingerprint_certificate(const X509 *certificate)
 {
-    unsigned char digest[EVP_MAX_MD_SIZE] = {0};
+    unsigned char digest[EVP_MAX_MD_SIZE] = {};
     uint64_t start;
     if (certificate)
-        X509_digest(certificate, EVP_sha256(), digest, NULL);
+        X509_digest(certificate, EVP_sha256(), digest, nullptr);
     memcpy(&start, digest, sizeof start);
     return start;
 }
@@ -62,7 +61,7 @@ static uint64_t fingerprint_certificate(const X509 *certificate)
 static uint64_t fingerprint_site(SSL_CTX *site)
 {
     uint64_t fingerprint = fingerprint_certificate(SSL_CTX_get0_certificate(site)) * 3;
-    STACK_OF(X509) *chain = NULL;
+    STACK_OF(X509) *chain = nullptr;
     SSL_CTX_get0_chain_certs(site, &chain);
     for (int i = 0; i < sk_X509_num(chain); i++)
         fingerprint = fingerprint * 31 + fingerprint_certificate(sk_X509_value(chain, i));
@@ -98,7 +97,7 @@ static struct tls_context *load_context(const SSL_METHOD *method, const struct t
         SSL_CTX *site = context->sites[context->count++] = require_memory(SSL_CTX_new(method));
         if (!load_site(site, &files[error->index], error)) {
             tls_context_release(context);
-            return NULL;
+            return nullptr;
         }
         context->fingerprint = context->fingerprint * 31 + fingerprint_site(site);
     }
@@ -119,9 +118,9 @@ static struct text requested_name(SSL *ssl)
 static SSL_CTX *find_covering(const struct tls_context *context, struct text name, unsigned flags)
 {
     for (size_t i = 0; i < context->count && name.length; i++)
-        if (X509_check_host(SSL_CTX_get0_certificate(context->sites[i]), name.data, name.length, flags, NULL) == 1)
+        if (X509_check_host(SSL_CTX_get0_certificate(context->sites[i]), name.data, name.length, flags, nullptr) == 1)
             return context->sites[i];
-    return NULL;
+    return nullptr;
 }
 
 /* A route's wildcard takes any number of labels of any spelling, so here a certificate's does too. */
@@ -129,7 +128,7 @@ static SSL_CTX *find_wildcard(const struct tls_context *context, struct text nam
 {
     char stand_in[320] = "any-label-that-no-certificate-names.";
     const size_t prefix = strlen(stand_in);
-    SSL_CTX *site = NULL;
+    SSL_CTX *site = nullptr;
     for (text_cut(&name, '.'); name.length && !site; text_cut(&name, '.')) {
         if (prefix + name.length > sizeof stand_in)
             continue;
@@ -153,19 +152,17 @@ SSL_CTX *tls_find_site(const struct tls_context *context, struct text name)
  * Runs before OpenSSL looks for a session to resume. Each site has its own session id context, so a ticket from
  * a site that asks for no client certificate cannot open one that does.
  */
-static int choose_site(SSL *ssl, int *alert, void *argument) // NOLINT(readability-non-const-parameter)
+static int choose_site(SSL *ssl, int *, void *argument)
 {
-    (void)alert;
     SSL_CTX *chosen = tls_find_site(argument, requested_name(ssl));
     SSL_set_SSL_CTX(ssl, chosen);
-    SSL_set_verify(ssl, SSL_CTX_get_verify_mode(chosen), NULL);
+    SSL_set_verify(ssl, SSL_CTX_get_verify_mode(chosen), nullptr);
     return SSL_CLIENT_HELLO_SUCCESS;
 }
 
-static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char *chosen_length,
-                           const unsigned char *offered, unsigned offered_length, void *argument)
+static int choose_protocol(SSL *, const unsigned char **chosen, unsigned char *chosen_length,
+                           const unsigned char *offered, unsigned offered_length, void *)
 {
-    (void)ssl, (void)argument;
     static const unsigned char ours[] = ALPN_HTTP2_OR_HTTP1;
     int result =
         SSL_select_next_proto((unsigned char **)chosen, chosen_length, ours, sizeof ours - 1, offered, offered_length);
@@ -176,16 +173,16 @@ struct tls_context *tls_context_for_listener(const struct tls_files *sites, size
 {
     struct tls_context *context = load_context(TLS_server_method(), sites, count, error);
     if (!context)
-        return NULL;
+        return nullptr;
     for (size_t i = 0; i < count; i++) {
         SSL_CTX *site = context->sites[i];
         uint64_t session_context[] = {context->fingerprint, i};
         SSL_CTX_set_session_id_context(site, (const unsigned char *)session_context, sizeof session_context);
-        SSL_CTX_set_alpn_select_cb(site, choose_protocol, NULL);
+        SSL_CTX_set_alpn_select_cb(site, choose_protocol, nullptr);
         SSL_CTX_set_num_tickets(site, 1);
         if (sites[i].ca) {
             context->has_guarded_site = true;
-            SSL_CTX_set_verify(site, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+            SSL_CTX_set_verify(site, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
             SSL_CTX_set_client_CA_list(site, SSL_load_client_CA_file(sites[i].ca));
         }
     }
@@ -198,8 +195,8 @@ struct tls_context *tls_context_for_upstream(const struct tls_files *files, stru
 {
     struct tls_context *context = load_context(TLS_client_method(), files, 1, error);
     if (!context)
-        return NULL;
-    SSL_CTX_set_verify(context->sites[0], SSL_VERIFY_PEER, NULL);
+        return nullptr;
+    SSL_CTX_set_verify(context->sites[0], SSL_VERIFY_PEER, nullptr);
     SSL_CTX_set_session_cache_mode(context->sites[0], SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
     SSL_CTX_sess_set_new_cb(context->sites[0], tls_remember_session);
     if (!files->ca)

@@ -9,12 +9,10 @@
  * Large reads make large bodies cheap, but a slow peer would pin several such blocks. So they grow only while each
  * is full and reading is never paused. An eighth of a block is left for the framing or encryption that comes next.
  */
-enum {
-    FIRST_READ_SIZE = 56 << 10,
-    MOST_READ_DOUBLINGS = 2,
-    /* A longer message is better sent while it is still in the cache. */
-    LONGEST_POSTED = 8 << 10,
-};
+constexpr int FIRST_READ_SIZE = 56 << 10;
+constexpr int MOST_READ_DOUBLINGS = 2;
+/* A longer message is better sent while it is still in the cache. */
+constexpr int LONGEST_POSTED = 8 << 10;
 
 struct posting {
     struct task task;
@@ -56,7 +54,7 @@ static void drop_read_early(struct transport *transport)
 {
     buffer_clear(transport->read_early);
     MEMORY_DELETE(transport->read_early);
-    transport->read_early = NULL;
+    transport->read_early = nullptr;
 }
 
 void transport_read_early(struct transport *transport)
@@ -65,7 +63,7 @@ void transport_read_early(struct transport *transport)
         return;
     transport->is_hungry = false;
     transport->read_early = memory_take(sizeof *transport->read_early);
-    *transport->read_early = (struct buffer){0};
+    *transport->read_early = (struct buffer){};
     /* The large block goes back at once, so that all of a turn's reads land in the same warm memory. */
     if (read_once(transport, transport->read_early))
         buffer_shrink(transport->read_early);
@@ -165,7 +163,7 @@ static void drop_posting(struct transport *transport)
 {
     task_retire(&transport->posting->task);
     MEMORY_DELETE(transport->posting);
-    transport->posting = NULL;
+    transport->posting = nullptr;
 }
 
 static void send_posted(struct task *task)

@@ -3,14 +3,6 @@
 #include <limits.h>
 #include <sys/param.h>
 
-enum ticket_state {
-    STATE_IDLE,
-    STATE_WAITING,
-    STATE_SENT,
-    STATE_ANSWERED,
-    STATE_SHED,
-};
-
 /* Stands in for the deadline of a ticket that has none. */
 #define ENDLESS_BUDGET seconds(60)
 
@@ -20,7 +12,7 @@ enum ticket_state {
 #define LOSS_MEMORY seconds(1)
 
 /* Half of the answers take longer than expected. */
-#define LATENCY_ALLOWANCE 1.125
+constexpr double LATENCY_ALLOWANCE = 1.125;
 
 void admission_init(struct admission *admission, struct concurrency_rules rules)
 {
@@ -39,7 +31,7 @@ void admission_configure(struct admission *admission, struct concurrency_rules r
 
 void admission_lane_init(struct admission_lane *lane)
 {
-    *lane = (struct admission_lane){0};
+    *lane = (struct admission_lane){};
 }
 
 static unsigned permits(const struct admission *admission)
@@ -75,7 +67,7 @@ static struct ticket *ticket_at(struct list *link)
 static void enqueue(struct admission *admission, struct ticket *ticket)
 {
     list_push_back(&admission->waiting[2 * ticket->priority + !ticket->repeat], &ticket->link);
-    ticket->state = STATE_WAITING;
+    ticket->stage = TICKET_STAGE_WAITING;
     if (admission->queued++ == 0)
         admission->filled_at = ticket->since;
 }
@@ -93,10 +85,10 @@ static void note_loss(struct admission *admission, struct instant now)
 
 static void let_go(struct admission *admission, struct ticket *ticket, bool with_permit, struct instant now)
 {
-    ticket->held_in_vain = ticket->state == STATE_WAITING && permits(admission) == UINT_MAX;
+    ticket->held_in_vain = ticket->stage == TICKET_STAGE_WAITING && permits(admission) == UINT_MAX;
     if (with_permit)
         limit_acquire(&admission->limit, &ticket->lane->history, duration_to_seconds(budget_of(ticket)));
-    ticket->state = STATE_SENT;
+    ticket->stage = TICKET_STAGE_SENT;
     ticket->holds_permit = with_permit;
     ticket->company = admission->limit.in_flight;
     ticket->since = now;
@@ -108,8 +100,8 @@ static struct ticket *shed(struct admission *admission, struct ticket *ticket, e
     admission->shed++;
     note_loss(admission, now);
     dequeue(admission, ticket);
-    ticket->state = STATE_SHED;
-    ticket->shed_cause = (uint8_t)cause;
+    ticket->stage = TICKET_STAGE_SHED;
+    ticket->shed_cause = cause;
     return ticket;
 }
 
@@ -117,7 +109,7 @@ static struct ticket *shed(struct admission *admission, struct ticket *ticket, e
 static struct duration time_to_clear(const struct admission *admission)
 {
     if (admission->queued == 0)
-        return (struct duration){0};
+        return (struct duration){};
     if (admission->limit.phase == LIMIT_STEERING)
         return duration_from_seconds((admission->queued - 1) / admission->limit.rate);
     return duration_from_seconds(admission->holding_time * (admission->queued - 1) / permits(admission));
@@ -173,14 +165,14 @@ static struct ticket *shed_excess(struct admission *admission, struct instant no
 
     /* The limit is about to rise, so the pace of the queue says nothing yet. */
     if (admission->limit.phase == LIMIT_MEASURING)
-        return NULL;
+        return nullptr;
 
     /* A queue that outlasts its tickets is being refilled, and a long wait in it rarely ends in a turn. */
     struct duration spare = time_to_spare(admission, last);
     if (is_losing(admission, now) && duration_less(spare, time_since(admission->filled_at, last->since)))
         spare.ns /= 2;
     struct duration wait = duration_add(time_since(last->since, now), time_to_clear(admission));
-    return duration_less(spare, wait) ? shed(admission, last, SHED_OUTRANKED, now) : NULL;
+    return duration_less(spare, wait) ? shed(admission, last, SHED_OUTRANKED, now) : nullptr;
 }
 
 static bool is_exempt(struct admission *admission, struct ticket *ticket, struct instant now)
@@ -210,7 +202,7 @@ enum admission_verdict admission_arrive(struct admission *admission, struct tick
 struct ticket *admission_next(struct admission *admission, struct instant now)
 {
     if (admission->queued == 0)
-        return NULL;
+        return nullptr;
     admission->limit.needed_at = now;
     if (!has_free_permit(admission))
         return shed_excess(admission, now);
@@ -233,7 +225,7 @@ struct instant admission_review_at(const struct admission *admission, const stru
 
 enum admission_verdict admission_review(struct admission *admission, struct ticket *ticket, struct instant now)
 {
-    if (ticket->state != STATE_WAITING || !instant_reached(admission_review_at(admission, ticket), now))
+    if (ticket->stage != TICKET_STAGE_WAITING || !instant_reached(admission_review_at(admission, ticket), now))
         return ticket_verdict(ticket);
     if (admission->rules.mode == CONCURRENCY_FIXED ||
         !limit_spares(&admission->limit, &ticket->lane->history, duration_to_seconds(budget_of(ticket)))) {
@@ -281,9 +273,9 @@ static void record(struct admission *admission, const struct ticket *ticket, enu
 
 void admission_answered(struct admission *admission, struct ticket *ticket, struct instant now)
 {
-    if (ticket->state != STATE_SENT)
+    if (ticket->stage != TICKET_STAGE_SENT)
         return;
-    ticket->state = STATE_ANSWERED;
+    ticket->stage = TICKET_STAGE_ANSWERED;
     record(admission, ticket, SAMPLE_ANSWERED, now);
     if (admission->rules.mode == CONCURRENCY_AUTO)
         release_permit(admission, ticket, now);
@@ -292,35 +284,35 @@ void admission_answered(struct admission *admission, struct ticket *ticket, stru
 void admission_leave(struct admission *admission, struct ticket *ticket, enum ticket_outcome outcome,
                      struct instant now)
 {
-    bool unanswered = ticket->state == STATE_WAITING || ticket->state == STATE_SENT;
+    bool unanswered = ticket->stage == TICKET_STAGE_WAITING || ticket->stage == TICKET_STAGE_SENT;
     if (unanswered && admission->queued > 0 && (outcome == TICKET_MISSED || outcome == TICKET_ABANDONED))
         note_loss(admission, now);
-    if (ticket->state == STATE_WAITING && outcome == TICKET_ABANDONED)
+    if (ticket->stage == TICKET_STAGE_WAITING && outcome == TICKET_ABANDONED)
         limit_note_departure(&admission->limit, &ticket->lane->history, seconds_since(ticket->since, now));
 
-    if (ticket->state == STATE_WAITING)
+    if (ticket->stage == TICKET_STAGE_WAITING)
         dequeue(admission, ticket);
-    else if (ticket->state == STATE_SENT && outcome == TICKET_ANSWERED)
+    else if (ticket->stage == TICKET_STAGE_SENT && outcome == TICKET_ANSWERED)
         record(admission, ticket, SAMPLE_ANSWERED, now);
-    else if (ticket->state == STATE_SENT && outcome == TICKET_MISSED)
+    else if (ticket->stage == TICKET_STAGE_SENT && outcome == TICKET_MISSED)
         record(admission, ticket, SAMPLE_MISSED, now);
-    else if (ticket->state == STATE_SENT && outcome == TICKET_ABANDONED)
+    else if (ticket->stage == TICKET_STAGE_SENT && outcome == TICKET_ABANDONED)
         record(admission, ticket, SAMPLE_ABANDONED, now);
     release_permit(admission, ticket, now);
-    ticket->state = STATE_IDLE;
+    ticket->stage = TICKET_STAGE_IDLE;
 }
 
 enum admission_verdict ticket_verdict(const struct ticket *ticket)
 {
-    if (ticket->state == STATE_WAITING)
+    if (ticket->stage == TICKET_STAGE_WAITING)
         return ADMISSION_WAIT;
-    return ticket->state == STATE_SHED ? ADMISSION_SHED : ADMISSION_GO;
+    return ticket->stage == TICKET_STAGE_SHED ? ADMISSION_SHED : ADMISSION_GO;
 }
 
 const char *ticket_shed_phrase(const struct ticket *ticket)
 {
     static const char *const phrases[] = {
-        [SHED_NONE] = NULL,
+        [SHED_NONE] = nullptr,
         [SHED_TOO_LATE] = "too little time was left for the upstream to answer",
         [SHED_OUTRANKED] = "more requests were ahead than the upstream could answer in time",
         [SHED_QUEUE_FULL] = "the queue was full",

@@ -1,16 +1,14 @@
 #include "curfew/policy/balance.h"
 
-enum {
-    /* A server that keeps losing still gets a request now and then, or nobody would learn that it is better. */
-    MOST_TURNS_PASSED_OVER = 15,
-    CLEARLY_BETTER = 2,
-};
+/* A server that keeps losing still gets a request now and then, or nobody would learn that it is better. */
+constexpr int MOST_TURNS_PASSED_OVER = 15;
+constexpr int CLEARLY_BETTER = 2;
 
 /* Differences well under this are noise. */
-#define LATENCY_FLOOR_NS (2.0 * NS_PER_MS)
-#define FAILURE_RATE_NOISE 0.05
+constexpr double LATENCY_FLOOR_NS = 2.0 * NS_PER_MS;
+constexpr double FAILURE_RATE_NOISE = 0.05;
 
-#define NOBODY SIZE_MAX
+constexpr size_t NOBODY = SIZE_MAX;
 
 /* Who may be chosen. */
 struct filter {
@@ -116,7 +114,7 @@ struct standing *balancer_choose(struct balancer *balancer, struct tried_servers
             return balancer->servers.items[index];
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 bool balancer_has_untried(const struct balancer *balancer, struct tried_servers tried)

@@ -1,11 +1,9 @@
 #include "curfew/policy/health.h"
 
-enum {
-    DEMERITS_TO_EJECT = 5, /* five errors in a row, or three silences or failed connections */
-    MOST_DOUBLINGS = 4,
-    FAILED_PROBES_TO_GO_DOWN = 2,
-    USUAL_TIMES_FOR_FAIR = 4,
-};
+constexpr int DEMERITS_TO_EJECT = 5; /* five errors in a row, or three silences or failed connections */
+constexpr int MOST_DOUBLINGS = 4;
+constexpr int FAILED_PROBES_TO_GO_DOWN = 2;
+constexpr int USUAL_TIMES_FOR_FAIR = 4;
 
 #define FIRST_EJECTION seconds(1)
 #define SHORTEST_FAIR_WAIT milliseconds(100)
@@ -104,6 +102,6 @@ enum health_change health_record_probe(struct standing *server, bool passed)
         return HEALTH_UNCHANGED;
     /* The probe has seen it come back, so it need not sit out an ejection from the same outage. */
     if (!server->down)
-        server->trial_at = (struct instant){0};
+        server->trial_at = (struct instant){};
     return server->down ? HEALTH_LOST : HEALTH_REGAINED;
 }

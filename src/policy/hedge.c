@@ -2,16 +2,14 @@
 
 #include <math.h>
 
-enum {
-    FEWEST_SAMPLES = 20,
-    SAMPLES_PER_UPDATE = 10,
-    SAMPLES_BEFORE_FADING = 1000,
-    /* A little under 5%, so that the error of the estimate does not take the extra load past it. */
-    HEDGED_PER_THOUSAND = 45,
-};
+constexpr int FEWEST_SAMPLES = 20;
+constexpr int SAMPLES_PER_UPDATE = 10;
+constexpr int SAMPLES_BEFORE_FADING = 1000;
+/* A little under 5%, so that the error of the estimate does not take the extra load past it. */
+constexpr int HEDGED_PER_THOUSAND = 45;
 
 /* The upper edge of the first bucket. The last one ends at about half an hour. */
-#define SHORTEST_NS (100.0 * NS_PER_US)
+constexpr double SHORTEST_NS = 100.0 * NS_PER_US;
 
 static unsigned bucket_of(struct duration latency)
 {

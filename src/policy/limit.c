@@ -15,15 +15,15 @@
 #include "limit_round.h"
 
 /* The fewest plain misses that set a limit, and how many of them one sign of health cancels. */
-#define ALARM_LEVEL 12
-#define ALARM_RELIEF 3
+constexpr int ALARM_LEVEL = 12;
+constexpr int ALARM_RELIEF = 3;
 
-#define SLOW_ROUNDS 3
-#define CALM_ROUNDS 8
-#define ROUNDS_BETWEEN_MEASUREMENTS 200
+constexpr int SLOW_ROUNDS = 3;
+constexpr int CALM_ROUNDS = 8;
+constexpr int ROUNDS_BETWEEN_MEASUREMENTS = 200;
 
 /* Few upstreams form a queue with this many in flight. */
-#define FEW_PERMITS 4
+constexpr int FEW_PERMITS = 4;
 
 void limit_init(struct limit *limit)
 {
@@ -88,7 +88,7 @@ static void enter(struct limit *limit, enum limit_phase phase, double goal, stru
     set_goal(limit, goal);
     limit->phase = phase;
     limit->phase_began_at = limit->needed_at = now;
-    limit->round = (struct limit_round){0};
+    limit->round = (struct limit_round){};
     limit->rounds = limit->slow_rounds = 0;
     limit->alarm = 0;
 }

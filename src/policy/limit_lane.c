@@ -3,10 +3,10 @@
 #include <sys/param.h>
 
 /* Averages reach back about this many requests. */
-#define MEMORY 16
+constexpr int MEMORY = 16;
 
 /* A lasting rise in latency becomes the new base in about this many seconds. */
-#define BASE_MEMORY 4.0
+constexpr double BASE_MEMORY = 4.0;
 
 bool lane_took_shortcut(const struct limit_lane *lane, const struct limit_sample *sample)
 {

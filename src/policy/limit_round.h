@@ -3,7 +3,7 @@
 
 #include "curfew/policy/limit.h"
 
-#define ROUND_ANSWERS 16
+constexpr int ROUND_ANSWERS = 16;
 
 /* The means of a round. */
 struct summary {

@@ -1,12 +1,10 @@
 #include "curfew/policy/retry.h"
 
-enum {
-    MOST_REFUSALS = 4,
-    MOST_DOUBLINGS = 6,
-    REQUESTS_PER_TOKEN = 5,
-    /* A calm hour must not pay for a storm of retries. */
-    MOST_EARNED = 100 * REQUESTS_PER_TOKEN,
-};
+constexpr int MOST_REFUSALS = 4;
+constexpr int MOST_DOUBLINGS = 6;
+constexpr int REQUESTS_PER_TOKEN = 5;
+/* A calm hour must not pay for a storm of retries. */
+constexpr int MOST_EARNED = 100 * REQUESTS_PER_TOKEN;
 
 #define RESERVE_TOKEN_TIME milliseconds(100)
 #define RESERVE_SPAN seconds(1)

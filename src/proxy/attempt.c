@@ -113,7 +113,7 @@ struct failure attempt_stream_failure(const struct exchange *exchange, const str
     default:
         /* Some gRPC servers reset a stream when its deadline passes. UNAVAILABLE would invite a retry. */
         if (rpc_is_grpc(exchange->rpc) && used_up_told(exchange, attempt))
-            return (struct failure){REASON_UPSTREAM_DEADLINE, phase, NULL};
+            return (struct failure){REASON_UPSTREAM_DEADLINE, phase, nullptr};
         return (struct failure){REASON_UPSTREAM_CLOSED, phase, stream->fault_detail};
     }
 }
@@ -138,9 +138,9 @@ static void start(struct exchange *exchange, struct attempt *attempt)
 static void await_connection(struct exchange *exchange, struct attempt *attempt)
 {
     if (exchange_await(exchange, instant_add(attempt->started, upstream_of(attempt)->connect_timeout)))
-        fail(attempt, REASON_CONNECT_TIMEOUT, CAUSE_UNREACHABLE, NULL);
+        fail(attempt, REASON_CONNECT_TIMEOUT, CAUSE_UNREACHABLE, nullptr);
     else if (exchange_timer_fired(exchange, attempt_try_limit(exchange, attempt), REASON_TRY_TIMEOUT))
-        fail(attempt, REASON_TRY_TIMEOUT, CAUSE_NO_ANSWER, NULL);
+        fail(attempt, REASON_TRY_TIMEOUT, CAUSE_NO_ANSWER, nullptr);
 }
 
 /* A server that only speaks HTTP/2 cannot take the offer, so it gets the request without it. */
@@ -179,7 +179,7 @@ static void claim(struct exchange *exchange, struct attempt *attempt)
         fail(attempt, REASON_OVERLOADED, CAUSE_FINAL, ticket_shed_phrase(&attempt->permit.ticket));
         break;
     default:
-        fail(attempt, status == PERMIT_NO_SERVER ? REASON_NO_SERVER : REASON_DNS_FAILED, CAUSE_FINAL, NULL);
+        fail(attempt, status == PERMIT_NO_SERVER ? REASON_NO_SERVER : REASON_DNS_FAILED, CAUSE_FINAL, nullptr);
     }
 }
 
@@ -193,10 +193,10 @@ static bool check_time_to_send(struct exchange *exchange, struct attempt *attemp
              "the claim on its receipt ran out before it could be sent");
     else if (!budget_fits_attempt(rules, exchange->deadline, now, margin) &&
              exchange_enforces(exchange, REASON_DEADLINE_EXCEEDED))
-        fail(attempt, REASON_DEADLINE_EXCEEDED, CAUSE_FINAL, NULL);
+        fail(attempt, REASON_DEADLINE_EXCEEDED, CAUSE_FINAL, nullptr);
     else if (!budget_fits_attempt(rules, attempt_try_limit(exchange, attempt), now, margin) &&
              exchange_enforces(exchange, REASON_TRY_TIMEOUT))
-        fail(attempt, REASON_TRY_TIMEOUT, CAUSE_NO_ANSWER, NULL);
+        fail(attempt, REASON_TRY_TIMEOUT, CAUSE_NO_ANSWER, nullptr);
     return attempt->state != ATTEMPT_FAILED;
 }
 
@@ -318,11 +318,11 @@ static void await_response(struct exchange *exchange, struct attempt *attempt)
     }
     enum reason expiry = exchange->client ? find_expiry(exchange, attempt) : REASON_OK;
     if (expiry != REASON_OK && attempt_awaits_client(exchange, attempt))
-        fail(attempt, REASON_CLIENT_TOO_SLOW, CAUSE_FINAL, NULL);
+        fail(attempt, REASON_CLIENT_TOO_SLOW, CAUSE_FINAL, nullptr);
     else if (expiry == REASON_DEADLINE_EXCEEDED)
         fail(attempt, expiry, CAUSE_FINAL, PAST_FINISH_WITHIN);
     else if (expiry != REASON_OK)
-        fail(attempt, expiry, CAUSE_NO_ANSWER, NULL);
+        fail(attempt, expiry, CAUSE_NO_ANSWER, nullptr);
 }
 
 void attempt_advance(struct exchange *exchange, struct attempt *attempt)
@@ -369,7 +369,7 @@ void attempt_record(struct exchange *exchange, const struct attempt *attempt)
     struct instant now = exchange_now(exchange);
     if (record->server != attempt->permit.server) {
         server_release(record->server);
-        record->server = attempt->permit.server ? server_retain(attempt->permit.server) : NULL;
+        record->server = attempt->permit.server ? server_retain(attempt->permit.server) : nullptr;
     }
     record->upstream = attempt->permit.leg->upstream;
     record->upstream_status = attempt->status;

@@ -37,10 +37,10 @@ struct attempt *attempt_new(struct exchange *exchange, const struct leg *leg, bo
 /* As far as it can go now. */
 void attempt_advance(struct exchange *exchange, struct attempt *attempt);
 
-/* NULL until it is sent. */
+/* nullptr until it is sent. */
 static inline struct stream *attempt_stream(const struct attempt *attempt)
 {
-    return attempt->lease.state == LEASE_GRANTED ? attempt->lease.stream : NULL;
+    return attempt->lease.state == LEASE_GRANTED ? attempt->lease.stream : nullptr;
 }
 
 /* Whether the request may have been processed. */

@@ -56,7 +56,7 @@ void course_end(struct exchange *exchange, struct attempt *survivor, enum reason
     struct attempt **slots[] = {&course->running[1], &course->running[0], &course->held};
     for (size_t i = 0; i < COUNT_OF(slots); i++) {
         struct attempt *attempt = *slots[i];
-        *slots[i] = NULL;
+        *slots[i] = nullptr;
         if (!attempt || attempt == survivor)
             continue;
         if (!survivor && slots[i] != &course->held)
@@ -109,7 +109,7 @@ static bool is_worth_another_try(const struct exchange *exchange, const struct h
 
 static struct duration read_retry_after(const struct exchange *exchange, struct text value)
 {
-    struct duration wait = {0};
+    struct duration wait = {};
     struct wall_time date;
     if (!duration_parse_decimal(value, seconds(1), &wait) && calendar_parse_http(value, &date))
         wait = duration_subtract((struct duration){date.ns},
@@ -119,7 +119,7 @@ static struct duration read_retry_after(const struct exchange *exchange, struct 
 
 static void read_advice(const struct exchange *exchange, const struct head *response, struct retry_facts *facts)
 {
-    struct duration wait = {0};
+    struct duration wait = {};
     facts->vetoed |=
         head_has(response, FIELD_CURFEW_ATTEMPTS) || head_lists(response, FIELD_X_SHOULD_RETRY, TEXT("false"));
     /* In gRPC a pushback that is negative or unreadable means "do not retry". */
@@ -213,7 +213,7 @@ static void drop_held(struct exchange *exchange)
 {
     if (exchange->course.held)
         attempt_end(exchange, exchange->course.held, REASON_OK);
-    exchange->course.held = NULL;
+    exchange->course.held = nullptr;
 }
 
 static void set_aside(struct exchange *exchange, struct attempt *attempt)
@@ -260,7 +260,7 @@ static enum exchange_state handle_result(struct exchange *exchange, size_t slot)
     if (!attempt->response && is_decisive(exchange, attempt))
         return exchange_fail(exchange, attempt->failure);
 
-    course->running[slot] = NULL;
+    course->running[slot] = nullptr;
     bool goes_on = any_running(course) || plan_retry(exchange, attempt) || plan_fallback(exchange, attempt);
     if (attempt->response && !goes_on)
         return choose(exchange, attempt);
@@ -276,7 +276,7 @@ static enum exchange_state handle_result(struct exchange *exchange, size_t slot)
 static bool has_whole_response(const struct course *course)
 {
     for (size_t i = 0; i < MOST_AT_ONCE; i++) {
-        const struct stream *stream = course->running[i] ? attempt_stream(course->running[i]) : NULL;
+        const struct stream *stream = course->running[i] ? attempt_stream(course->running[i]) : nullptr;
         if (stream && stream->incoming.ended)
             return true;
     }
@@ -288,7 +288,7 @@ static enum exchange_state expire(struct exchange *exchange)
     const struct attempt *attempt = any_running(&exchange->course);
     bool is_clients_fault = attempt && attempt_awaits_client(exchange, attempt);
     enum reason reason = is_clients_fault ? REASON_CLIENT_TOO_SLOW : REASON_DEADLINE_EXCEEDED;
-    return exchange_fail(exchange, (struct failure){reason, course_phase(exchange), NULL});
+    return exchange_fail(exchange, (struct failure){reason, course_phase(exchange), nullptr});
 }
 
 /* Returns the slot of an attempt that has a result, or MOST_AT_ONCE. */
@@ -323,7 +323,7 @@ static bool is_time_to_accept(struct exchange *exchange)
 static struct failure find_deputys_limit(struct exchange *exchange)
 {
     const struct attempt *attempt = exchange->course.running[0];
-    struct failure failure = {REASON_OK, course_phase(exchange), NULL};
+    struct failure failure = {REASON_OK, course_phase(exchange), nullptr};
     if (is_time_to_accept(exchange))
         failure.reason = REASON_ACCEPTED;
     else if (attempt &&
@@ -338,7 +338,7 @@ static struct failure find_deputys_limit(struct exchange *exchange)
 static bool cancel_first(struct exchange *exchange)
 {
     const struct attempt *attempt = exchange->course.running[0];
-    struct stream *stream = attempt ? attempt_stream(attempt) : NULL;
+    struct stream *stream = attempt ? attempt_stream(attempt) : nullptr;
     if (!stream || stream->doomed || stream->must_finish || !stream->sent || !task_is_alone(&exchange->task))
         return false;
     stream_doom(stream);

@@ -62,7 +62,7 @@ bool exchange_client_failed(struct exchange *exchange, enum phase phase, struct 
         *failure = (struct failure){reason_of_fault(client->fault), phase, client->fault_detail};
         return true;
     }
-    *failure = (struct failure){REASON_BODY_TOO_LARGE, phase, NULL};
+    *failure = (struct failure){REASON_BODY_TOO_LARGE, phase, nullptr};
     return exchange->record.route &&
            exchange->upload.received + buffer_length(&client->incoming.data) > exchange_route(exchange)->max_body;
 }
@@ -71,18 +71,18 @@ static void release_client(struct exchange *exchange)
 {
     if (exchange->client)
         stream_close(exchange->client);
-    exchange->client = NULL;
+    exchange->client = nullptr;
 }
 
 static struct attempt *find_protected(const struct exchange *exchange)
 {
     struct attempt *attempt = exchange->chosen ? exchange->chosen : exchange->course.running[0];
     if (!attempt || !attempt_stream(attempt))
-        return NULL;
+        return nullptr;
     /* A response that came in this same turn has yet to be looked at. */
     bool has_just_ended =
         duration_is_finite(exchange_route(exchange)->finish_within) && attempt_stream(attempt)->incoming.ended;
-    return has_just_ended || attempt_is_protected(exchange, attempt) ? attempt : NULL;
+    return has_just_ended || attempt_is_protected(exchange, attempt) ? attempt : nullptr;
 }
 
 enum exchange_state exchange_fail(struct exchange *exchange, struct failure failure)

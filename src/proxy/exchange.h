@@ -34,9 +34,7 @@ enum exchange_state {
     EXCHANGE_OVER,
 };
 
-enum {
-    MOST_AT_ONCE = 2, /* an attempt and its hedge */
-};
+constexpr int MOST_AT_ONCE = 2; /* an attempt and its hedge */
 
 /* Where the exchange stands among its upstreams and attempts. */
 struct course {
@@ -57,7 +55,7 @@ struct exchange {
     struct list node;
     struct proxy *proxy;
     struct pin *pin;
-    struct stream *client; /* NULL once it has had all that it will get */
+    struct stream *client; /* nullptr once it has had all that it will get */
     struct exchange_record record;
     enum exchange_state state;
     enum rpc_protocol rpc;
@@ -69,7 +67,7 @@ struct exchange {
     bool idempotent;
     bool awaits_continue; /* the client holds its body back until it gets a 100 */
 
-    struct deputy *deputy; /* usually NULL */
+    struct deputy *deputy; /* usually nullptr */
     struct upload upload;
     struct course course;
 
@@ -131,7 +129,7 @@ enum exchange_state intake_consult(struct exchange *exchange);
 void course_begin(struct exchange *exchange);
 enum exchange_state course_advance(struct exchange *exchange);
 
-/* Ends every attempt but the one given, which may be NULL, and takes that one out of the course. */
+/* Ends every attempt but the one given, which may be nullptr, and takes that one out of the course. */
 void course_end(struct exchange *exchange, struct attempt *survivor, enum reason reason);
 
 /* relay.c */

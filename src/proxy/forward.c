@@ -69,7 +69,7 @@ static void add_provenance(struct draft *draft)
     head_extend_value(head, exchange_config(draft->exchange)->name);
 
     open_list(draft, FIELD_X_FORWARDED_FOR, draft->peer_is_trusted);
-    head_extend_value(head, peer_label(peer, &(struct ip_string){0}));
+    head_extend_value(head, peer_label(peer, &(struct ip_string){}));
     if (!head_has(head, FIELD_X_FORWARDED_PROTO))
         head_add(head, FIELD_X_FORWARDED_PROTO, peer->secure ? TEXT("https") : TEXT("http"));
     struct text authority = head_part(draft->request, HEAD_AUTHORITY);
@@ -79,7 +79,7 @@ static void add_provenance(struct draft *draft)
 
 static void add_deadline_header(struct draft *draft, const struct deadline_header *header, struct duration told)
 {
-    struct wall_time now = {0};
+    struct wall_time now = {};
     if (deadline_format_is_absolute(header->format))
         now = scheduler_wall_time(draft->exchange->task.scheduler);
     struct deadline_string storage;

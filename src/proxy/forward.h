@@ -12,7 +12,7 @@ void forward_response_head(const struct exchange *exchange, struct head *respons
 /* Says whether the request may have been processed, and if that makes it unsafe to repeat. */
 void forward_add_delivery(const struct exchange *exchange, struct head *head, bool delivered);
 
-/* An upstream's own word on that is replaced. The head may be NULL. */
+/* An upstream's own word on that is replaced. The head may be nullptr. */
 void forward_correct_delivery(const struct exchange *exchange, struct head *head);
 
 /* False unless Max-Forwards applies to the request and is readable. */

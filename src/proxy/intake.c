@@ -4,17 +4,15 @@
 #include "measure.h"
 #include "reply.h"
 
-enum {
-    ALWAYS_REPLAYABLE = 64 << 10,
-    MOST_KEPT_WITHOUT_RETRIES = 1 << 20,
-    LONGEST_REQUEST_ID = 128,
-};
+constexpr int ALWAYS_REPLAYABLE = 64 << 10;
+constexpr int MOST_KEPT_WITHOUT_RETRIES = 1 << 20;
+constexpr int LONGEST_REQUEST_ID = 128;
 
 #define BUDGET_WITHOUT_A_ROUTE seconds(5)
 
 static enum exchange_state refuse(struct exchange *exchange, enum reason reason, enum phase phase)
 {
-    return exchange_fail(exchange, (struct failure){reason, phase, NULL});
+    return exchange_fail(exchange, (struct failure){reason, phase, nullptr});
 }
 
 static bool has_usable_request_id(const struct head *request)
@@ -94,7 +92,7 @@ static void hire_deputy(struct exchange *exchange, struct terms *terms)
     /* The deputy promises that the request is sent once, whatever its method. */
     exchange->idempotent = false;
     if (exchange->deputy->needs_no_route) {
-        record->route = NULL;
+        record->route = nullptr;
         record->budget = FOREVER;
         exchange->deadline = instant_add(record->began, BUDGET_WITHOUT_A_ROUTE);
         terms->refusal.reason = REASON_OK;
@@ -126,7 +124,7 @@ static struct failure examine(struct exchange *exchange)
         return terms.refusal;
     bool head_came_late = terms.allowed.ns > 0 && instant_reached(exchange->deadline, exchange->head_complete);
     bool is_too_slow = head_came_late && exchange_enforces(exchange, REASON_CLIENT_TOO_SLOW);
-    return (struct failure){is_too_slow ? REASON_CLIENT_TOO_SLOW : REASON_OK, PHASE_ARRIVAL, NULL};
+    return (struct failure){is_too_slow ? REASON_CLIENT_TOO_SLOW : REASON_OK, PHASE_ARRIVAL, nullptr};
 }
 
 enum exchange_state intake_arrive(struct exchange *exchange)
@@ -169,7 +167,7 @@ enum exchange_state intake_collect(struct exchange *exchange)
     if (exchange->awaits_continue)
         invite_body(exchange);
     if (exchange_timer_fired(exchange, exchange->deadline, REASON_CLIENT_TOO_SLOW) ||
-        exchange_is_idle(exchange, NULL, exchange_route(exchange)->idle))
+        exchange_is_idle(exchange, nullptr, exchange_route(exchange)->idle))
         return refuse(exchange, REASON_CLIENT_TOO_SLOW, PHASE_UPLOAD);
     return EXCHANGE_COLLECTING;
 }

@@ -81,7 +81,7 @@ static void close_pools(struct proxy *proxy, bool only_unlisted)
             pool_close(pools->usual);
         if (pools->http1_only)
             pool_close(pools->http1_only);
-        pools->server->per_thread[proxy->thread_index] = NULL;
+        pools->server->per_thread[proxy->thread_index] = nullptr;
         server_release(pools->server);
         list_remove(node);
         MEMORY_DELETE(pools);
@@ -104,5 +104,5 @@ void proxy_clear(struct proxy *proxy)
 {
     close_pools(proxy, false);
     pin_release(proxy->pin);
-    proxy->pin = NULL;
+    proxy->pin = nullptr;
 }

@@ -16,7 +16,7 @@ static enum rpc_protocol appendable_protocol(const struct exchange *exchange, co
 static void send_head(struct exchange *exchange, struct attempt *attempt)
 {
     struct head *response = attempt->response;
-    attempt->response = NULL;
+    attempt->response = nullptr;
     forward_correct_delivery(exchange, response);
     /* A length would leave no room for trailers, where gRPC has its status. */
     if (exchange->rpc == RPC_GRPC && rpc_protocol_of_body(response) == RPC_GRPC)
@@ -35,7 +35,7 @@ enum exchange_state relay_begin(struct exchange *exchange, struct attempt *attem
     record->delivered |= attempt_was_delivered(attempt);
     upload_stop_keeping(&exchange->upload, attempt->fed);
     if (attempt->outcome == TICKET_MISSED) {
-        record->outcome = (struct failure){REASON_UPSTREAM_DEADLINE, PHASE_RESPONSE, NULL};
+        record->outcome = (struct failure){REASON_UPSTREAM_DEADLINE, PHASE_RESPONSE, nullptr};
         if (reply_has_substitute(exchange, REASON_UPSTREAM_DEADLINE))
             return exchange_fail(exchange, record->outcome);
     }
@@ -51,7 +51,7 @@ enum exchange_state relay_begin(struct exchange *exchange, struct attempt *attem
 /* Returns how many bytes moved. */
 static size_t move_data(struct stream *from, struct stream *to)
 {
-    struct buffer piece = {0};
+    struct buffer piece = {};
     stream_receive(from, &piece);
     size_t length = buffer_length(&piece);
     if (length)
@@ -70,7 +70,7 @@ static enum exchange_state complete(struct exchange *exchange, struct stream *up
 {
     struct head *trailers = take_safe_trailers(upstream);
     if (attempt_ran_out(exchange, exchange->chosen, trailers))
-        exchange->record.outcome = (struct failure){REASON_UPSTREAM_DEADLINE, PHASE_BODY, NULL};
+        exchange->record.outcome = (struct failure){REASON_UPSTREAM_DEADLINE, PHASE_BODY, nullptr};
     forward_correct_delivery(exchange, trailers);
     stream_send_end(exchange->client, trailers);
     return EXCHANGE_OVER;
@@ -79,7 +79,7 @@ static enum exchange_state complete(struct exchange *exchange, struct stream *up
 struct failure relay_find_cut(struct exchange *exchange, const struct attempt *attempt)
 {
     const struct stream *upstream = attempt_stream(attempt);
-    struct failure cut = {REASON_OK, PHASE_BODY, NULL};
+    struct failure cut = {REASON_OK, PHASE_BODY, nullptr};
     if (upstream->fault)
         return attempt_stream_failure(exchange, attempt, PHASE_BODY);
     if (exchange_timer_fired(exchange, exchange->deadline, REASON_DEADLINE_EXCEEDED))
@@ -122,7 +122,7 @@ static size_t pump(struct stream *from, struct stream *to, bool is_last_chance)
         return 0;
     size_t moved = move_data(from, to);
     if (is_last_chance || from->incoming.ended)
-        stream_send_end(to, NULL);
+        stream_send_end(to, nullptr);
     return moved;
 }
 
@@ -131,7 +131,7 @@ enum exchange_state relay_tunnel(struct exchange *exchange)
     struct stream *client = exchange->client, *upstream = attempt_stream(exchange->chosen);
     bool is_over = !client->wire || !upstream->wire || exchange->proxy->stopping;
     if (!is_over && exchange_is_idle(exchange, upstream, exchange_route(exchange)->tunnel_idle)) {
-        exchange->record.outcome = (struct failure){REASON_IDLE_TIMEOUT, PHASE_TUNNEL, NULL};
+        exchange->record.outcome = (struct failure){REASON_IDLE_TIMEOUT, PHASE_TUNNEL, nullptr};
         is_over = true;
     }
     exchange->upload.received += pump(client, upstream, is_over);
@@ -143,9 +143,9 @@ enum exchange_state relay_to_nobody(struct exchange *exchange)
 {
     struct attempt *attempt = exchange->chosen;
     struct stream *upstream = attempt_stream(attempt);
-    struct buffer unwanted = {0};
+    struct buffer unwanted = {};
     attempt_advance(exchange, attempt);
-    upload_feed(&exchange->upload, NULL, upstream, &attempt->fed);
+    upload_feed(&exchange->upload, nullptr, upstream, &attempt->fed);
     if (!attempt_is_withheld(exchange, attempt))
         stream_receive(upstream, &unwanted);
     buffer_clear(&unwanted);

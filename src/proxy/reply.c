@@ -26,7 +26,7 @@ static void describe_budget(const struct exchange *exchange, struct buffer *out)
 static struct buffer describe(const struct exchange *exchange)
 {
     const struct failure *failure = &exchange->record.outcome;
-    struct buffer sentence = {0};
+    struct buffer sentence = {};
     buffer_reserve(&sentence, 128);
     if (failure->reason == REASON_DEADLINE_EXCEEDED && !failure->detail)
         describe_budget(exchange, &sentence);
@@ -136,7 +136,7 @@ static enum grpc_code grpc_code_of(const struct exchange *exchange)
 
 static void add_grpc_status(const struct exchange *exchange, struct head *head)
 {
-    struct buffer message = {0};
+    struct buffer message = {};
     append_sentence(exchange, &message, rpc_append_percent_encoded);
     head_add_number(head, FIELD_GRPC_STATUS, grpc_code_of(exchange));
     head_add(head, FIELD_GRPC_MESSAGE, buffer_text(&message));
@@ -186,7 +186,7 @@ static struct head *error_trailers(const struct exchange *exchange, enum rpc_pro
 static void append_closing_message(const struct exchange *exchange, enum rpc_protocol protocol, struct head *trailers,
                                    struct buffer *out)
 {
-    struct buffer payload = {0};
+    struct buffer payload = {};
     if (protocol == RPC_CONNECT_STREAM)
         write_connect_ending(exchange, trailers, &payload);
     else
@@ -269,10 +269,10 @@ void reply_between_messages(struct exchange *exchange)
         stream_send_end(exchange->client, trailers);
         return;
     }
-    struct buffer message = {0};
+    struct buffer message = {};
     append_closing_message(exchange, exchange->body_rpc, trailers, &message);
     stream_send_buffer(exchange->client, &message);
-    stream_send_end(exchange->client, NULL);
+    stream_send_end(exchange->client, nullptr);
 }
 
 /* TRACE is refused, since echoing a request would hand its cookies to a script. */

@@ -2,11 +2,9 @@
 
 #include "curfew/http/target.h"
 
-enum {
-    VIA_ENTRIES_IN_A_LOOP = 10,
-};
+constexpr int VIA_ENTRIES_IN_A_LOOP = 10;
 
-/* What is wrong with the request line or the host, or NULL. */
+/* What is wrong with the request line or the host, or nullptr. */
 static const char *check_target(const struct head *request)
 {
     struct text target = head_part(request, HEAD_TARGET);
@@ -15,10 +13,10 @@ static const char *check_target(const struct head *request)
     if (!authority_is_valid(head_part(request, HEAD_AUTHORITY)))
         return "its host is malformed";
     if (text_equal(target, TEXT("*")))
-        return head_is_method(request, TEXT("OPTIONS")) ? NULL : "only OPTIONS can have the target *";
+        return head_is_method(request, TEXT("OPTIONS")) ? nullptr : "only OPTIONS can have the target *";
     if (!text_starts_with(target, TEXT("/")) || text_find(target, '#') < target.length)
         return "its target is not a path with an optional query";
-    return path_has_dot_segment(target_path(target)) ? "its path has a . or .. segment" : NULL;
+    return path_has_dot_segment(target_path(target)) ? "its path has a . or .. segment" : nullptr;
 }
 
 static size_t count_via_entries(const struct head *request)
@@ -49,7 +47,7 @@ static void read_deadline_headers(struct terms *terms, struct deadline_headers h
     for (size_t i = 0; i < headers.count; i++) {
         const struct deadline_header *header = &headers.items[i];
         HEAD_FOR_EACH_OF (each, request, header->name) {
-            struct wall_time first_byte = {0};
+            struct wall_time first_byte = {};
             if (deadline_format_is_absolute(header->format))
                 first_byte.ns = clock->wall(clock).ns - age.ns;
             struct duration left;
@@ -79,18 +77,18 @@ struct terms terms_of_request(const struct config *config, const struct head *re
     terms.choice = route_table_find(config->route_table, request);
     const struct route_config *route = terms.choice.route;
     if (!route) {
-        refuse(&terms, REASON_NO_ROUTE, NULL);
+        refuse(&terms, REASON_NO_ROUTE, nullptr);
         return terms;
     }
 
     read_deadline_headers(&terms, config->deadline_headers, request, clock, age);
     struct allowance allowance = budget_allow(&route->budget, terms.asked);
     terms.allowed = allowance.allowed;
-    terms.source = allowance.set_by_caller ? terms.source : NULL;
+    terms.source = allowance.set_by_caller ? terms.source : nullptr;
     terms.idempotent = route->idempotent || method_is_idempotent(head_part(request, HEAD_METHOD));
     if (request->content_length != LENGTH_UNKNOWN && (uint64_t)request->content_length > route->max_body)
-        refuse(&terms, REASON_BODY_TOO_LARGE, NULL);
+        refuse(&terms, REASON_BODY_TOO_LARGE, nullptr);
     if (count_via_entries(request) >= VIA_ENTRIES_IN_A_LOOP)
-        refuse(&terms, REASON_LOOP, NULL);
+        refuse(&terms, REASON_LOOP, nullptr);
     return terms;
 }

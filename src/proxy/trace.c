@@ -20,7 +20,7 @@ struct trace *trace_begin(const struct head *request, double sample, struct rand
     struct trace_context callers;
     bool continues = trace_context_read(request, &callers);
     if (continues ? !callers.sampled : random_fraction(random) >= sample)
-        return NULL;
+        return nullptr;
     struct trace *trace = MEMORY_NEW(struct trace);
     trace->id = random_id(random);
     list_init(&trace->attempts);
@@ -77,15 +77,15 @@ static struct failure outcome_of(const struct exchange *exchange, const struct a
     if (attempt == exchange->chosen)
         return exchange->record.outcome;
     if (attempt->outcome == TICKET_MISSED)
-        return (struct failure){REASON_UPSTREAM_DEADLINE, PHASE_RESPONSE, NULL};
-    return (struct failure){reason, attempt_phase(attempt), NULL};
+        return (struct failure){REASON_UPSTREAM_DEADLINE, PHASE_RESPONSE, nullptr};
+    return (struct failure){reason, attempt_phase(attempt), nullptr};
 }
 
 void trace_attempt_ended(struct exchange *exchange, const struct attempt *attempt, enum reason reason)
 {
     struct attempt_span *span = span_of(exchange, attempt);
     struct instant now = exchange_now(exchange);
-    span->attempt = NULL;
+    span->attempt = nullptr;
     span->began = attempt->created;
     span->ended = now;
     span->upstream = attempt->permit.leg->upstream->config;

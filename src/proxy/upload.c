@@ -1,14 +1,12 @@
 #include "upload.h"
 
-enum {
-    REPLAY_PIECE = 64 << 10,
-};
+constexpr int REPLAY_PIECE = 64 << 10;
 
 static struct head *copy_trailers(const struct head *trailers)
 {
     if (!trailers)
-        return NULL;
-    struct head *copy = NULL;
+        return nullptr;
+    struct head *copy = nullptr;
     HEAD_FOR_EACH (each, trailers) {
         if (field_apparent_traits(each.field.name) & FIELD_MAY_TRAIL) {
             copy = copy ? copy : head_new();
@@ -45,7 +43,7 @@ void upload_collect(struct upload *upload, struct stream *client)
 static void feed_live(struct upload *upload, struct stream *client, struct stream *upstream)
 {
     bool was_replayable = upload_is_replayable(upload);
-    struct buffer piece = {0};
+    struct buffer piece = {};
     receive(upload, client, &piece);
     if (was_replayable && upload->received <= upload->keep_limit)
         buffer_append(&upload->kept, buffer_text(&piece));

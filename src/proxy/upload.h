@@ -21,7 +21,7 @@ void upload_collect(struct upload *upload, struct stream *client);
 
 /*
  * Moves as much to an upstream as it has room for: first what was kept, then what the client sends. *fed is how
- * much this upstream has had. The client may be NULL.
+ * much this upstream has had. The client may be nullptr.
  */
 void upload_feed(struct upload *upload, struct stream *client, struct stream *upstream, uint64_t *fed);
 
@@ -29,5 +29,5 @@ void upload_feed(struct upload *upload, struct stream *client, struct stream *up
 void upload_stop_keeping(struct upload *upload, uint64_t fed);
 void upload_clear(struct upload *upload);
 
-/* Takes a stream's trailers, without the fields that mean something only in a head. NULL if none are left. */
+/* Takes a stream's trailers, without the fields that mean something only in a head. nullptr if none are left. */
 struct head *take_safe_trailers(struct stream *stream);

@@ -7,9 +7,7 @@
 #include "curfew/base/memory.h"
 #include "stores.h"
 
-enum {
-    LARGEST_BATCH = 512,
-};
+constexpr int LARGEST_BATCH = 512;
 
 #define TIDY_INTERVAL seconds(1)
 
@@ -101,7 +99,7 @@ static void *work(void *argument)
             archive->next_tidy = instant_add(now, TIDY_INTERVAL);
     }
     memory_drop_free_lists();
-    return NULL;
+    return nullptr;
 }
 
 struct errand *errand_start(struct archive *archive, const struct store_operation *operation, struct task *task)
@@ -177,11 +175,11 @@ bool archives_open(struct archives *archives, const struct config *config, struc
     struct archive *archive = allocate_zeroed(1, sizeof *archive);
     *archive =
         (struct archive){.next = archives->first, .config = store_config_copy(&config->receipt_store), .store = store};
-    pthread_mutex_init(&archive->lock, NULL);
-    pthread_cond_init(&archive->changed, NULL);
+    pthread_mutex_init(&archive->lock, nullptr);
+    pthread_cond_init(&archive->changed, nullptr);
     list_init(&archive->waiting);
-    if (pthread_create(&archive->thread, NULL, work, archive) != 0)
-        require_memory(NULL);
+    if (pthread_create(&archive->thread, nullptr, work, archive) != 0)
+        require_memory(nullptr);
     pthread_setname_np(archive->thread, "curfew-store");
     archives->first = archive;
     return true;
@@ -194,7 +192,7 @@ void archives_free(struct archives *archives)
         archive->stopping = true;
         pthread_cond_signal(&archive->changed);
         pthread_mutex_unlock(&archive->lock);
-        pthread_join(archive->thread, NULL);
+        pthread_join(archive->thread, nullptr);
         archive->store->ops->close(archive->store);
         store_config_clear(&archive->config);
         next = archive->next;

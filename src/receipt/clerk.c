@@ -22,7 +22,7 @@ void clerk_set_location(struct clerk *clerk, struct text id)
 void clerk_ask_store(struct clerk *clerk)
 {
     clerk->errand = errand_start(clerk->archive, &clerk->request, &clerk->task);
-    clerk->request.value = (struct buffer){0};
+    clerk->request.value = (struct buffer){};
     clerk->next_try = NEVER;
 }
 
@@ -36,7 +36,7 @@ static void collect_errand(struct clerk *clerk)
 {
     struct errand *errand = clerk->errand;
     struct store_operation *operation = &errand->operation;
-    clerk->errand = NULL;
+    clerk->errand = nullptr;
     buffer_move(&clerk->request.value, &operation->value, buffer_length(&operation->value));
     if (clerk->state != CLERK_SETTLING)
         inquiry_hear(clerk, operation);
@@ -104,9 +104,9 @@ static void run(struct task *task)
 static void dismiss(struct deputy *deputy, bool delivered)
 {
     struct clerk *clerk = CONTAINER_OF(deputy, struct clerk, deputy);
-    clerk->exchange = NULL;
-    clerk->record = NULL;
-    clerk->generation = NULL;
+    clerk->exchange = nullptr;
+    clerk->record = nullptr;
+    clerk->generation = nullptr;
     clerk->delivered = delivered && clerk->ruling.kind == RULING_FORWARD;
     task_wake(&clerk->task);
 }
@@ -126,7 +126,7 @@ static struct deputy *hire(struct deputy_source *source, const struct generation
     struct office *office = CONTAINER_OF(source, struct office, source);
     bool is_poll = text_starts_with(head_part(record->request, HEAD_TARGET), TEXT(RECEIPTS_PATH));
     if (!is_poll && !wants_receipt(record))
-        return NULL;
+        return nullptr;
     struct clerk *clerk = MEMORY_NEW(struct clerk);
     clerk->deputy = (struct deputy){
         .rule = inquiry_rule,

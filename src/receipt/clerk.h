@@ -25,7 +25,7 @@ struct clerk {
     struct archive *archive;
     enum clerk_state state;
 
-    /* All NULL once it is dismissed. */
+    /* All nullptr once it is dismissed. */
     struct task *exchange;
     const struct exchange_record *record;
     const struct generation *generation;

@@ -10,12 +10,12 @@ static void settle(struct clerk *clerk, enum store_verb verb)
     clerk_ask_store(clerk);
 }
 
-/* `response` and `trailers` may be NULL. */
+/* `response` and `trailers` may be nullptr. */
 static void record_outcome(struct clerk *clerk, enum receipt_state state, const struct head *response,
                            const struct head *trailers)
 {
     struct receipt receipt;
-    struct buffer fields = {0}, trailer_fields = {0};
+    struct buffer fields = {}, trailer_fields = {};
     receipt_decode(buffer_text(&clerk->claim), &receipt);
     receipt.state = state;
     receipt.status = response ? response->status : 0;
@@ -39,12 +39,12 @@ void custody_give_up(struct clerk *clerk, bool delivered)
 {
     buffer_clear(&clerk->request.value);
     if (delivered)
-        record_outcome(clerk, RECEIPT_UNKNOWN, NULL, NULL);
+        record_outcome(clerk, RECEIPT_UNKNOWN, nullptr, nullptr);
     else
         settle(clerk, STORE_REMOVE);
 }
 
-/* What an RPC's status would have been in plain HTTP, where that matters here. The trailers may be NULL. */
+/* What an RPC's status would have been in plain HTTP, where that matters here. The trailers may be nullptr. */
 static unsigned effective_status(const struct head *response, const struct head *trailers)
 {
     const struct head *last = trailers ? trailers : response;
@@ -63,9 +63,9 @@ static void gather(struct clerk *clerk, const struct head *response, struct stre
     if (status == 401 || status == 429)
         custody_give_up(clerk, false);
     else if (status == 502 || status == 504 || (upstream->fault && !has_ended))
-        record_outcome(clerk, RECEIPT_UNKNOWN, response, NULL);
+        record_outcome(clerk, RECEIPT_UNKNOWN, response, nullptr);
     else if (buffer_length(&clerk->response_body) > clerk->max_response)
-        record_outcome(clerk, RECEIPT_NOT_REPLAYABLE, response, NULL);
+        record_outcome(clerk, RECEIPT_NOT_REPLAYABLE, response, nullptr);
     else if (has_ended)
         record_outcome(clerk, RECEIPT_FINISHED, response, upstream->incoming.trailers);
 }

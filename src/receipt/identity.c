@@ -7,9 +7,7 @@
 
 #include "curfew/base/memory.h"
 
-enum {
-    LONGEST_KEY = 255,
-};
+constexpr int LONGEST_KEY = 255;
 
 /* A structured field's string: only a quote and a backslash are escaped (RFC 8941, section 3.3.3). */
 static bool unquote(struct text quoted, struct buffer *key)
@@ -41,13 +39,13 @@ const char *identity_read_key(const struct head *request, struct buffer *key)
             return "its Idempotency-Key is not printable ASCII";
     return count && (text.length == 0 || text.length > LONGEST_KEY)
                ? "its Idempotency-Key must have 1 to 255 characters"
-               : NULL;
+               : nullptr;
 }
 
 struct duration identity_read_patience(const struct head *request)
 {
     bool is_async = false;
-    struct duration wait = {0};
+    struct duration wait = {};
     HEAD_FOR_EACH_OF (each, request, field_name(FIELD_PREFER)) {
         for (struct text rest = each.field.value; rest.length;) {
             /* Some clients put wait after a semicolon, where it is strictly a parameter. */
@@ -66,7 +64,7 @@ static EVP_MD *sha256;
 
 static void fetch_sha256(void)
 {
-    sha256 = require_memory(EVP_MD_fetch(NULL, "SHA256", NULL));
+    sha256 = require_memory(EVP_MD_fetch(nullptr, "SHA256", nullptr));
 }
 
 static EVP_MD_CTX *hash_begin(void)
@@ -74,7 +72,7 @@ static EVP_MD_CTX *hash_begin(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, fetch_sha256);
     EVP_MD_CTX *hash = require_memory(EVP_MD_CTX_new());
-    EVP_DigestInit_ex(hash, sha256, NULL);
+    EVP_DigestInit_ex(hash, sha256, nullptr);
     return hash;
 }
 
@@ -101,7 +99,7 @@ static struct digest hash_end(EVP_MD_CTX *hash)
 {
     unsigned char bytes[EVP_MAX_MD_SIZE];
     struct digest digest;
-    EVP_DigestFinal_ex(hash, bytes, NULL);
+    EVP_DigestFinal_ex(hash, bytes, nullptr);
     EVP_MD_CTX_free(hash);
     for (size_t i = 0; i < sizeof digest.hex; i++)
         digest.hex[i] = "0123456789abcdef"[i % 2 ? bytes[i / 2] % 16 : bytes[i / 2] / 16];
@@ -139,7 +137,7 @@ struct digest identity_content(const struct head *request, struct text body)
 {
     /* Without the port, since replicas on one machine differ in it and a retry may go to any of them. */
     struct text host, port;
-    struct buffer lower = {0};
+    struct buffer lower = {};
     authority_split(head_part(request, HEAD_AUTHORITY), &host, &port);
     for (size_t i = 0; i < host.length; i++)
         buffer_append_byte(&lower, ascii_lower(host.data[i]));

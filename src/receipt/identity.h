@@ -16,7 +16,7 @@ static inline struct text digest_text(const struct digest *digest)
     return (struct text){digest->hex, sizeof digest->hex};
 }
 
-/* Appends the Idempotency-Key, without any quoting. Returns what is wrong with it, or NULL. */
+/* Appends the Idempotency-Key, without any quoting. Returns what is wrong with it, or nullptr. */
 const char *identity_read_key(const struct head *request, struct buffer *key);
 
 /* How long the caller will wait before it wants a 202, or FOREVER if it wants none (RFC 7240). */

@@ -26,7 +26,7 @@ static void decide(struct clerk *clerk, enum reason reason, const char *detail)
 
 static struct buffer join_owner_names(const struct receipts_config *rules)
 {
-    struct buffer names = {0};
+    struct buffer names = {};
     for (size_t i = 0; i < rules->owner.count; i++) {
         buffer_append(&names, i ? TEXT(",") : TEXT(""));
         buffer_append(&names, rules->owner.items[i].text);
@@ -81,7 +81,7 @@ static void claim_key(struct clerk *clerk, struct text key, struct text body)
 
 static void begin_claim(struct clerk *clerk, struct text body)
 {
-    struct buffer key = {0};
+    struct buffer key = {};
     const char *problem = identity_read_key(clerk->record->request, &key);
     if (!problem && buffer_is_empty(&key) && clerk->record->route->config->receipts.require_key &&
         !head_is_method(clerk->record->request, TEXT("GET")))
@@ -103,7 +103,7 @@ static void begin_poll(struct clerk *clerk)
     struct wall_time earliest_expiry;
     bool reads = head_is_method(request, TEXT("GET")) || head_is_method(request, TEXT("HEAD"));
     if (!reads || !receipt_id_parse(id, &earliest_expiry)) {
-        decide(clerk, REASON_NO_RECEIPT, NULL);
+        decide(clerk, REASON_NO_RECEIPT, nullptr);
         return;
     }
     clerk->request.verb = STORE_READ;
@@ -124,12 +124,12 @@ struct ruling inquiry_rule(struct deputy *deputy, struct text body, bool time_is
     if (clerk->ruling.kind == RULING_PENDING && time_is_up) {
         bool wants_202 = instant_is_set(deputy->accept_at);
         if (clerk->saw_running)
-            decide(clerk, wants_202 ? REASON_ACCEPTED : REASON_IN_PROGRESS, NULL);
+            decide(clerk, wants_202 ? REASON_ACCEPTED : REASON_IN_PROGRESS, nullptr);
         else
             decide(clerk, REASON_DEADLINE_EXCEEDED, "the receipt store did not answer");
     }
     struct ruling ruling = clerk->ruling;
-    clerk->ruling.answer = (struct answer){0};
+    clerk->ruling.answer = (struct answer){};
     return ruling;
 }
 
@@ -139,9 +139,9 @@ static void replay(struct clerk *clerk, const struct receipt *receipt)
     answer->head = receipt_decode_fields(receipt->fields);
     answer->head->status = (uint16_t)receipt->status;
     head_add_named(answer->head, field_name_of(TEXT("Idempotent-Replayed")), TEXT("true"));
-    answer->trailers = receipt->trailers.length ? receipt_decode_fields(receipt->trailers) : NULL;
+    answer->trailers = receipt->trailers.length ? receipt_decode_fields(receipt->trailers) : nullptr;
     buffer_append(&answer->body, receipt->body);
-    decide(clerk, REASON_REPLAYED, NULL);
+    decide(clerk, REASON_REPLAYED, nullptr);
 }
 
 static void watch(struct clerk *clerk, const struct receipt *receipt)
@@ -149,7 +149,7 @@ static void watch(struct clerk *clerk, const struct receipt *receipt)
     clerk->saw_running = true;
     clerk_set_location(clerk, receipt->id);
     if (is_poll(clerk) || instant_reached(clerk->deputy.accept_at, task_now(&clerk->task))) {
-        decide(clerk, REASON_ACCEPTED, NULL);
+        decide(clerk, REASON_ACCEPTED, nullptr);
         return;
     }
     clerk->state = CLERK_WATCHING;
@@ -166,10 +166,10 @@ static void follow(struct clerk *clerk, const struct receipt *receipt)
         replay(clerk, receipt);
         break;
     case RECEIPT_NOT_REPLAYABLE:
-        decide(clerk, REASON_NOT_REPLAYABLE, NULL);
+        decide(clerk, REASON_NOT_REPLAYABLE, nullptr);
         break;
     case RECEIPT_UNKNOWN:
-        decide(clerk, REASON_OUTCOME_UNKNOWN, NULL);
+        decide(clerk, REASON_OUTCOME_UNKNOWN, nullptr);
         break;
     }
 }
@@ -185,7 +185,7 @@ static const struct route *find_route(const struct generation *generation, struc
     for (size_t i = 0; i < generation->config->routes.count; i++)
         if (text_equal(generation->routes[i].config->name, name))
             return &generation->routes[i];
-    return NULL;
+    return nullptr;
 }
 
 static void answer_poll(struct clerk *clerk, const struct receipt *receipt)
@@ -195,9 +195,9 @@ static void answer_poll(struct clerk *clerk, const struct receipt *receipt)
     receipt_id_parse(id, &earliest_expiry);
     if (!receipt || !secrets_equal(receipt->id, id)) {
         bool may_have_expired = clerk_wall_time(clerk, seconds(0)).ns >= earliest_expiry.ns;
-        decide(clerk, may_have_expired ? REASON_RECEIPT_EXPIRED : REASON_NO_RECEIPT, NULL);
+        decide(clerk, may_have_expired ? REASON_RECEIPT_EXPIRED : REASON_NO_RECEIPT, nullptr);
     } else if (!is_owner(clerk, receipt)) {
-        decide(clerk, REASON_NO_RECEIPT, NULL);
+        decide(clerk, REASON_NO_RECEIPT, nullptr);
     } else {
         clerk->ruling.route = find_route(clerk->generation, receipt->route);
         follow(clerk, receipt);
@@ -211,7 +211,7 @@ static void answer_duplicate(struct clerk *clerk, const struct receipt *receipt)
     if (is_owner(clerk, receipt) && secrets_equal(digest_text(&fingerprint), receipt->fingerprint))
         follow(clerk, receipt);
     else
-        decide(clerk, REASON_KEY_CONFLICT, NULL);
+        decide(clerk, REASON_KEY_CONFLICT, nullptr);
 }
 
 static void hold_claim(struct clerk *clerk)
@@ -238,14 +238,14 @@ void inquiry_hear(struct clerk *clerk, const struct store_operation *operation)
 {
     struct receipt receipt;
     bool is_empty = buffer_is_empty(&operation->found);
-    const char *problem = is_empty ? NULL : receipt_decode(buffer_text(&operation->found), &receipt);
+    const char *problem = is_empty ? nullptr : receipt_decode(buffer_text(&operation->found), &receipt);
     if (operation->result != STORE_DONE || problem) {
         hear_failure(clerk, operation, problem);
     } else if (!is_poll(clerk) && (is_empty || text_equal(receipt.id, text_from_string(operation->id.string)))) {
         hold_claim(clerk);
     } else if (clerk->exchange && clerk->ruling.kind == RULING_PENDING) {
         if (is_poll(clerk))
-            answer_poll(clerk, is_empty ? NULL : &receipt);
+            answer_poll(clerk, is_empty ? nullptr : &receipt);
         else
             answer_duplicate(clerk, &receipt);
     }

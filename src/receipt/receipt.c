@@ -5,11 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum {
-    ID_TIME_LENGTH = 10,
-    ID_CHECK_LENGTH = 6,
-    ID_CHECKED_LENGTH = RECEIPT_ID_LENGTH - ID_CHECK_LENGTH,
-};
+constexpr int ID_TIME_LENGTH = 10;
+constexpr int ID_CHECK_LENGTH = 6;
+constexpr int ID_CHECKED_LENGTH = RECEIPT_ID_LENGTH - ID_CHECK_LENGTH;
 
 static const size_t text_members[] = {
     offsetof(struct receipt, id),          offsetof(struct receipt, key),        offsetof(struct receipt, route),
@@ -83,7 +81,7 @@ const char *receipt_decode(struct text bytes, struct receipt *receipt)
         if (!cut_text(&bytes, (struct text *)(void *)((char *)receipt + text_members[i])))
             return damaged;
     bool has_response = state != RECEIPT_FINISHED || status >= 200;
-    return bytes.length == 0 && receipt->id.length == RECEIPT_ID_LENGTH && has_response ? NULL : damaged;
+    return bytes.length == 0 && receipt->id.length == RECEIPT_ID_LENGTH && has_response ? nullptr : damaged;
 }
 
 enum receipt_state receipt_state_at(const struct receipt *receipt, struct wall_time now)

@@ -43,22 +43,22 @@ static void disconnect(struct redis_store *store)
 {
     if (store->connection)
         redisFree(store->connection);
-    store->connection = NULL;
+    store->connection = nullptr;
 }
 
-/* NULL, with the store's error set, for a lost connection or an error reply. */
+/* nullptr, with the store's error set, for a lost connection or an error reply. */
 static redisReply *next_reply(struct redis_store *store)
 {
-    redisReply *reply = NULL;
+    redisReply *reply = nullptr;
     if (redisGetReply(store->connection, (void **)&reply) != REDIS_OK) {
         store_fail(&store->store, "%s", store->connection->errstr);
-        return NULL;
+        return nullptr;
     }
     if (reply->type != REDIS_REPLY_ERROR)
         return reply;
     store_fail(&store->store, "%s", reply->str);
     freeReplyObject(reply);
-    return NULL;
+    return nullptr;
 }
 
 static redisReply *ask(struct redis_store *store, const char *format, ...)
@@ -73,7 +73,7 @@ static redisReply *ask(struct redis_store *store, const char *format, ...)
 static bool succeeded(redisReply *reply)
 {
     freeReplyObject(reply);
-    return reply != NULL;
+    return reply != nullptr;
 }
 
 static struct text text_of(const redisReply *reply)
@@ -176,7 +176,7 @@ static void append_operation(struct redis_store *store, const struct store_opera
 
 static bool collect_result(struct redis_store *store, struct store_operation *operation)
 {
-    redisReply *reply = store->connection->err ? NULL : next_reply(store);
+    redisReply *reply = store->connection->err ? nullptr : next_reply(store);
     buffer_clear(&operation->found);
     if (reply)
         buffer_append(&operation->found, text_skip(text_of(reply), RECEIPT_ID_LENGTH));
@@ -201,7 +201,7 @@ static bool run_pipeline(struct redis_store *store, struct list *operations)
 static bool run(struct store *base, struct list *operations)
 {
     struct redis_store *store = redis_of(base);
-    bool was_connected = store->connection != NULL;
+    bool was_connected = store->connection != nullptr;
     if (!connect_if_needed(store))
         return store_conclude(operations, STORE_FAILED);
     if (run_pipeline(store, operations))
@@ -242,9 +242,8 @@ static bool scan(struct store *base, store_visitor *visit, void *context)
 }
 
 /* Redis expires keys by itself. */
-static bool tidy(struct store *store)
+static bool tidy(struct store *)
 {
-    (void)store;
     return false;
 }
 

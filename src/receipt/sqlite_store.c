@@ -15,11 +15,9 @@
 #define AS_SQL(number) AS_SQL_TEXT(number)
 #define AS_SQL_TEXT(number) #number
 
-enum {
-    BUSY_MS = 2000,
-};
+constexpr int BUSY_MS = 2000;
 
-_Static_assert(RECEIPT_FORMAT == 1, "a new format needs a migration");
+static_assert(RECEIPT_FORMAT == 1, "a new format needs a migration");
 
 static const char schema[] =
     "CREATE TABLE receipts (slot TEXT NOT NULL UNIQUE, id TEXT NOT NULL, expires_ms INTEGER, value BLOB NOT NULL);"
@@ -73,7 +71,7 @@ static bool fail(struct sqlite_store *store)
 
 static bool execute(struct sqlite_store *store, const char *statements)
 {
-    return sqlite3_exec(store->database, statements, NULL, NULL, NULL) == SQLITE_OK || fail(store);
+    return sqlite3_exec(store->database, statements, nullptr, nullptr, nullptr) == SQLITE_OK || fail(store);
 }
 
 static void bind_operation(sqlite3_stmt *statement, const struct store_operation *operation)
@@ -86,7 +84,7 @@ static void bind_operation(sqlite3_stmt *statement, const struct store_operation
         sqlite3_bind_int64(statement, EXPIRES_MS, operation->expires.ns / NS_PER_MS);
 }
 
-/* Each statement takes the parameters that it names. The operation and the visitor may be NULL. */
+/* Each statement takes the parameters that it names. The operation and the visitor may be nullptr. */
 static bool perform(struct sqlite_store *store, enum statement which, const struct store_operation *operation,
                     store_visitor *visit, void *context)
 {
@@ -117,14 +115,14 @@ static bool apply(struct sqlite_store *store, struct store_operation *operation)
         return false;
     if (operation->verb == STORE_READ || !buffer_is_empty(&operation->found))
         return true;
-    return perform(store, (enum statement)operation->verb, operation, NULL, NULL);
+    return perform(store, (enum statement)operation->verb, operation, nullptr, nullptr);
 }
 
 static bool finish_transaction(struct sqlite_store *store, bool is_sound)
 {
     if (is_sound && execute(store, "COMMIT"))
         return true;
-    sqlite3_exec(store->database, "ROLLBACK", NULL, NULL, NULL);
+    sqlite3_exec(store->database, "ROLLBACK", nullptr, nullptr, nullptr);
     return false;
 }
 
@@ -139,13 +137,13 @@ static bool run(struct store *base, struct list *operations)
 
 static bool scan(struct store *store, store_visitor *visit, void *context)
 {
-    return perform(sqlite_of(store), SELECT_ALL, NULL, visit, context);
+    return perform(sqlite_of(store), SELECT_ALL, nullptr, visit, context);
 }
 
 static bool tidy(struct store *base)
 {
     struct sqlite_store *store = sqlite_of(base);
-    return perform(store, DELETE_EXPIRED, NULL, NULL, NULL) && sqlite3_changes(store->database) > 0;
+    return perform(store, DELETE_EXPIRED, nullptr, nullptr, nullptr) && sqlite3_changes(store->database) > 0;
 }
 
 static void close_store(struct store *base)
@@ -162,7 +160,7 @@ static const struct store_ops sqlite_ops = {.run = run, .scan = scan, .tidy = ti
 static bool query_number(struct sqlite_store *store, const char *query, long long *number)
 {
     sqlite3_stmt *statement;
-    bool found = (sqlite3_prepare_v2(store->database, query, -1, &statement, NULL) == SQLITE_OK &&
+    bool found = (sqlite3_prepare_v2(store->database, query, -1, &statement, nullptr) == SQLITE_OK &&
                   sqlite3_step(statement) == SQLITE_ROW) ||
                  fail(store);
     *number = found ? sqlite3_column_int64(statement, 0) : 0;
@@ -208,7 +206,7 @@ static bool open_file(struct sqlite_store *store, const char *path, enum store_p
     }
     if (access(path, R_OK | W_OK) < 0)
         return store_fail(&store->store, "%s", strerrordesc_np(errno));
-    if (sqlite3_open_v2(path, &store->database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
+    if (sqlite3_open_v2(path, &store->database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr) != SQLITE_OK)
         return fail(store);
     sqlite3_busy_timeout(store->database, BUSY_MS);
     return true;
@@ -223,7 +221,7 @@ static bool prepare(struct sqlite_store *store, const char *path)
         !execute(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384"))
         return false;
     for (size_t i = 0; i < STATEMENT_COUNT; i++)
-        if (sqlite3_prepare_v2(store->database, sql[i], -1, &store->statements[i], NULL) != SQLITE_OK)
+        if (sqlite3_prepare_v2(store->database, sql[i], -1, &store->statements[i], nullptr) != SQLITE_OK)
             return fail(store);
     return true;
 }

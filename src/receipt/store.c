@@ -14,7 +14,7 @@ struct store *store_open(const struct store_config *config, enum store_purpose p
         return store;
     buffer_printf(errors, "cannot use the receipt store %s: %s\n", store->name, store->error);
     store->ops->close(store);
-    return NULL;
+    return nullptr;
 }
 
 bool store_run_one(struct store *store, struct store_operation *operation)

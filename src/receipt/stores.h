@@ -7,7 +7,7 @@ struct store *sqlite_store_open(const struct store_config *config, enum store_pu
 struct store *redis_store_open(const struct store_config *config, enum store_purpose purpose, bool *usable);
 
 /* Sets the store's error. Always false. */
-bool store_fail(struct store *store, const char *format, ...) PRINTF_LIKE(2);
+PRINTF_LIKE(2) bool store_fail(struct store *store, const char *format, ...);
 bool store_refuse_format(struct store *store, long long format);
 
 /* Gives every operation this result, and returns whether that is STORE_DONE. */

@@ -11,14 +11,12 @@
 #include "curfew/net/socket.h"
 #include "worker.h"
 
-enum {
-    ACCEPTS_PER_TURN = 64,
-    /* Descriptors that no client may have: standard streams, logs, lookups and probes, and each loop's own. */
-    RESERVED_FOR_PROCESS = 21,
-    RESERVED_PER_WORKER = 5,
-    FEWEST_SURPLUS = 4,
-    MOST_SURPLUS = 256,
-};
+constexpr int ACCEPTS_PER_TURN = 64;
+/* Descriptors that no client may have: standard streams, logs, lookups and probes, and each loop's own. */
+constexpr int RESERVED_FOR_PROCESS = 21;
+constexpr int RESERVED_PER_WORKER = 5;
+constexpr int FEWEST_SURPLUS = 4;
+constexpr int MOST_SURPLUS = 256;
 
 #define PAUSE_WHEN_FULL milliseconds(5)
 #define LONGEST_SURPLUS_SILENCE milliseconds(500)
@@ -143,11 +141,11 @@ static void close_listeners(struct acceptor *acceptor)
         transport_close(socket);
     }
     free(acceptor->listeners.items);
-    acceptor->listeners.items = NULL;
+    acceptor->listeners.items = nullptr;
     acceptor->listeners.count = 0;
     if (acceptor->generation)
         generation_release(acceptor->generation);
-    acceptor->generation = NULL;
+    acceptor->generation = nullptr;
 }
 
 /*

@@ -12,6 +12,6 @@ struct crew;
 
 struct acceptor *acceptor_new(struct crew *crew, struct loop *loop);
 
-/* Takes a descriptor for each of the generation's listeners, in place of those it had. NULL means none. */
+/* Takes a descriptor for each of the generation's listeners, in place of those it had. nullptr means none. */
 void acceptor_listen(struct acceptor *acceptor, struct generation *generation, const int *descriptors);
 void acceptor_free(struct acceptor *acceptor);

@@ -8,10 +8,8 @@
 #include "curfew/base/json.h"
 #include "curfew/http/target.h"
 
-enum {
-    FLUSH_SIZE = 192 << 10,
-    GATHERING_ROOM = 256 << 10,
-};
+constexpr int FLUSH_SIZE = 192 << 10;
+constexpr int GATHERING_ROOM = 256 << 10;
 
 /* Waking the writer for every line would cost more than making the line. */
 #define FLUSH_INTERVAL milliseconds(5)
@@ -85,7 +83,7 @@ static void add_request(struct buffer *out, const struct exchange_record *record
     const struct head *request = record->request;
     add_label(out, KEY("request_id"), record_request_id(record));
     add_label(out, KEY("trace_id"), record_trace_id(record));
-    add_label(out, KEY("client"), peer_label(&record->peer, &(struct ip_string){0}));
+    add_label(out, KEY("client"), peer_label(&record->peer, &(struct ip_string){}));
     add_text(out, KEY("method"), head_part(request, HEAD_METHOD));
     add_text(out, KEY("host"), head_part(request, HEAD_AUTHORITY));
     add_text(out, KEY("path"), target_path(head_part(request, HEAD_TARGET)));

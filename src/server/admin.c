@@ -9,12 +9,10 @@
 #include "curfew/net/socket.h"
 #include "supervisor.h"
 
-enum {
-    /* Past the first of these a connection is not kept alive, so that idle ones never lock a health check out. */
-    MOST_KEPT_CONNECTIONS = 32,
-    MOST_CONNECTIONS = 128,
-    MOST_STREAMS = 4,
-};
+/* Past the first of these a connection is not kept alive, so that idle ones never lock a health check out. */
+constexpr int MOST_KEPT_CONNECTIONS = 32;
+constexpr int MOST_CONNECTIONS = 128;
+constexpr int MOST_STREAMS = 4;
 
 #define PAUSE_WHEN_FULL milliseconds(20)
 
@@ -45,19 +43,17 @@ struct endpoint {
 };
 
 static const struct endpoint endpoints[] = {
-    {TEXT_INIT("/"), "text/html; charset=utf-8", &page_html, NULL, 200},
-    {TEXT_INIT("/page.css"), "text/css; charset=utf-8", &page_css, NULL, 200},
-    {TEXT_INIT("/page.js"), "text/javascript; charset=utf-8", &page_js, NULL, 200},
-    {TEXT_INIT("/status"), "application/json", NULL, status_write, 200},
-    {TEXT_INIT("/metrics"), "text/plain; version=0.0.4; charset=utf-8", NULL, metrics_write, 200},
-    {TEXT_INIT("/healthz"), PLAIN_TEXT, &(const struct text)TEXT_INIT("ok\n"), NULL, 200},
-    {TEXT_INIT("/readyz"), PLAIN_TEXT, &(const struct text)TEXT_INIT("ready\n"), NULL, 200},
+    {TEXT_INIT("/"), "text/html; charset=utf-8", &page_html, nullptr, 200},
+    {TEXT_INIT("/page.css"), "text/css; charset=utf-8", &page_css, nullptr, 200},
+    {TEXT_INIT("/page.js"), "text/javascript; charset=utf-8", &page_js, nullptr, 200},
+    {TEXT_INIT("/status"), "application/json", nullptr, status_write, 200},
+    {TEXT_INIT("/metrics"), "text/plain; version=0.0.4; charset=utf-8", nullptr, metrics_write, 200},
+    {TEXT_INIT("/healthz"), PLAIN_TEXT, &(const struct text)TEXT_INIT("ok\n"), nullptr, 200},
+    {TEXT_INIT("/readyz"), PLAIN_TEXT, &(const struct text)TEXT_INIT("ready\n"), nullptr, 200},
 };
 
-#define REFUSAL(code, sentence)                                                                                  \
-    {                                                                                                            \
-        .content_type = PLAIN_TEXT, .fixed_body = &(const struct text)TEXT_INIT(sentence "\n"), .status = (code) \
-    }
+#define REFUSAL(code, sentence) \
+    {.content_type = PLAIN_TEXT, .fixed_body = &(const struct text)TEXT_INIT(sentence "\n"), .status = (code)}
 
 static const struct endpoint invalid = REFUSAL(400, "The request is not valid.");
 static const struct endpoint not_found = REFUSAL(404, "There is only /, /status, /metrics, /healthz and /readyz.");
@@ -97,14 +93,14 @@ static void answer(const struct admin *admin, struct stream *stream)
 {
     const struct endpoint *endpoint =
         stream->fault ? &invalid : find_endpoint(admin->supervisor, stream->incoming.heads);
-    struct buffer body = {0};
+    struct buffer body = {};
     if (endpoint->write_body)
         endpoint->write_body(admin->supervisor, &body);
     else
         buffer_append(&body, *endpoint->fixed_body);
     stream_send_head(stream, response_head(admin, endpoint, buffer_length(&body)));
     stream_send_buffer(stream, &body);
-    stream_send_end(stream, NULL);
+    stream_send_end(stream, nullptr);
 }
 
 static void answer_visits(struct admin *admin)
@@ -146,9 +142,8 @@ static void run(struct task *task)
         task_wake_at(task, instant_add(task_now(task), PAUSE_WHEN_FULL));
 }
 
-static void accept_stream(struct service *service, struct stream *stream, const struct arrival *arrival)
+static void accept_stream(struct service *service, struct stream *stream, const struct arrival *)
 {
-    (void)arrival;
     struct admin *admin = CONTAINER_OF(service, struct admin, service);
     struct visit *visit = allocate_zeroed(1, sizeof *visit);
     visit->stream = stream;
@@ -182,7 +177,7 @@ void admin_listen(struct admin *admin, int descriptor)
 {
     if (admin->listener)
         transport_close(admin->listener);
-    admin->listener = descriptor < 0 ? NULL : socket_adopt(admin->supervisor->loop, descriptor, &admin->task);
+    admin->listener = descriptor < 0 ? nullptr : socket_adopt(admin->supervisor->loop, descriptor, &admin->task);
 }
 
 bool admin_stop(struct admin *admin, struct task *task)

@@ -13,7 +13,7 @@ struct post {
     struct task *task;
     struct generation *generation;
     struct buffer body;
-    struct lookup *lookup; /* NULL if the URL holds an address */
+    struct lookup *lookup; /* nullptr if the URL holds an address */
     size_t addresses_tried;
     struct pool *pool;
     struct lease lease;
@@ -44,7 +44,7 @@ static void disconnect(struct post *post)
     lease_end(&post->lease);
     if (post->pool)
         pool_close(post->pool);
-    post->pool = NULL;
+    post->pool = nullptr;
 }
 
 static void connect_to(struct post *post, const struct address *address)
@@ -61,7 +61,7 @@ static void connect_to(struct post *post, const struct address *address)
 /* A name such as localhost has several addresses, and the collector may listen on only one. */
 static enum post_result try_next_address(struct post *post)
 {
-    const struct lookup_result literal = {&settings_of(post)->otlp.address, 1, NULL};
+    const struct lookup_result literal = {&settings_of(post)->otlp.address, 1, nullptr};
     const struct lookup_result *found = post->lookup ? lookup_result(post->lookup) : &literal;
     if (!found)
         return POST_PENDING;
@@ -84,7 +84,7 @@ static void send_request(struct post *post)
     head->content_length = (int64_t)buffer_length(&post->body);
     stream_send_head(post->lease.stream, head);
     stream_send_buffer(post->lease.stream, &post->body);
-    stream_send_end(post->lease.stream, NULL);
+    stream_send_end(post->lease.stream, nullptr);
     post->sent = true;
 }
 

@@ -7,11 +7,9 @@
 #include "curfew/base/memory.h"
 #include "spans.h"
 
-enum {
-    BATCH_SIZE = 512 << 10,
-    MOST_BATCHES = 16,
-    MOST_TRIES = 3,
-};
+constexpr int BATCH_SIZE = 512 << 10;
+constexpr int MOST_BATCHES = 16;
+constexpr int MOST_TRIES = 3;
 
 #define GATHERING_TIME milliseconds(500)
 #define PATIENCE seconds(10)
@@ -30,7 +28,7 @@ struct exporter {
     struct loop *loop;
     struct generation *generation;
     struct batch *sending;
-    struct post *post; /* NULL between the tries of that batch */
+    struct post *post; /* nullptr between the tries of that batch */
     struct instant post_ends, next_try;
     bool failing;
     struct task *awaits_flush;
@@ -48,13 +46,13 @@ static struct batch *last_batch(const struct exporter *exporter)
     return CONTAINER_OF(exporter->batches.previous, struct batch, node);
 }
 
-/* NULL if there is none. Under the lock. */
+/* nullptr if there is none. Under the lock. */
 static struct batch *find_room(struct exporter *exporter, size_t length, struct instant now)
 {
     if (exporter->batch_count && last_batch(exporter)->length + 1 + length <= BATCH_SIZE)
         return last_batch(exporter);
     if (exporter->batch_count == MOST_BATCHES || length > BATCH_SIZE)
-        return NULL;
+        return nullptr;
     struct batch *batch = require_memory(malloc(sizeof *batch));
     memset(batch, 0, offsetof(struct batch, bytes));
     batch->due = instant_add(now, GATHERING_TIME);
@@ -66,7 +64,7 @@ static struct batch *find_room(struct exporter *exporter, size_t length, struct 
 
 void exporter_submit(struct exporter *exporter, const struct exchange_record *record, const struct scheduler *scheduler)
 {
-    struct buffer spans = {0};
+    struct buffer spans = {};
     buffer_reserve(&spans, 4096);
     size_t count = spans_append(&spans, record, scheduler);
     struct text text = buffer_text(&spans);
@@ -106,12 +104,12 @@ static void finish_batch(struct exporter *exporter, bool exported)
     *(exported ? &exporter->counts.exported : &exporter->counts.dropped) += exporter->sending->spans;
     pthread_mutex_unlock(&exporter->lock);
     free(exporter->sending);
-    exporter->sending = NULL;
+    exporter->sending = nullptr;
 }
 
 static void start_post(struct exporter *exporter, struct instant now)
 {
-    struct buffer body = {0};
+    struct buffer body = {};
     struct batch *batch = exporter->sending;
     spans_wrap(&body, exporter->generation->config->name, (struct text){batch->bytes, batch->length});
     exporter->post = post_start(exporter->loop, &exporter->task, exporter->generation, &body);
@@ -128,7 +126,7 @@ static void finish_post(struct exporter *exporter, enum post_result result, stru
         diagnose("tracing: the collector accepts spans again");
     exporter->failing = failed;
     post_end(exporter->post);
-    exporter->post = NULL;
+    exporter->post = nullptr;
     exporter->next_try = failed ? instant_add(now, PAUSE_AFTER_FAILURE) : now;
     if (!failed || result == POST_REJECTED || exporter->sending->tries == MOST_TRIES || exporter->awaits_flush)
         finish_batch(exporter, !failed);
@@ -173,7 +171,7 @@ struct exporter *exporter_new(struct loop *loop)
     exporter->loop = loop;
     exporter->flush_ends = NEVER;
     task_init(&exporter->task, loop_scheduler(loop), run);
-    pthread_mutex_init(&exporter->lock, NULL);
+    pthread_mutex_init(&exporter->lock, nullptr);
     doorbell_init(&exporter->bell, &exporter->task);
     list_init(&exporter->batches);
     return exporter;

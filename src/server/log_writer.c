@@ -14,11 +14,9 @@
 #include "curfew/base/memory.h"
 #include "curfew/base/time.h"
 
-enum {
-    BATCH_CAPACITY = 4 << 20, /* pages that are never used cost nothing */
-    POLL_MS = 100,
-    INTERRUPTION = SIGURG, /* which nothing else here uses */
-};
+constexpr int BATCH_CAPACITY = 4 << 20; /* pages that are never used cost nothing */
+constexpr int POLL_MS = 100;
+constexpr int INTERRUPTION = SIGURG; /* which nothing else here uses */
 
 #define TIME_TO_FINISH seconds(2)
 
@@ -114,25 +112,24 @@ static void *run(void *argument)
 {
     while (await_batch(argument))
         write_batch(argument);
-    return NULL;
+    return nullptr;
 }
 
-static void be_interrupted(int signal)
+static void be_interrupted(int)
 {
-    (void)signal;
 }
 
 struct log_writer *log_writer_start(int descriptor)
 {
-    sigaction(INTERRUPTION, &(struct sigaction){.sa_handler = be_interrupted}, NULL);
+    sigaction(INTERRUPTION, &(struct sigaction){.sa_handler = be_interrupted}, nullptr);
     struct log_writer *writer = allocate_zeroed(1, sizeof *writer);
     writer->descriptor = descriptor;
     writer->filling.bytes = require_memory(malloc(BATCH_CAPACITY));
     writer->writing.bytes = require_memory(malloc(BATCH_CAPACITY));
-    pthread_mutex_init(&writer->lock, NULL);
-    pthread_cond_init(&writer->changed, NULL);
-    if (pthread_create(&writer->thread, NULL, run, writer) != 0)
-        require_memory(NULL);
+    pthread_mutex_init(&writer->lock, nullptr);
+    pthread_cond_init(&writer->changed, nullptr);
+    if (pthread_create(&writer->thread, nullptr, run, writer) != 0)
+        require_memory(nullptr);
     pthread_setname_np(writer->thread, "curfew-log");
     return writer;
 }
@@ -178,7 +175,7 @@ uint64_t log_writer_dropped_lines(const struct log_writer *writer)
 static bool join_within(pthread_t thread, struct duration patience)
 {
     int64_t limit = system_clock.wall(&system_clock).ns + patience.ns;
-    return pthread_timedjoin_np(thread, NULL, &(struct timespec){limit / NS_PER_SECOND, limit % NS_PER_SECOND}) == 0;
+    return pthread_timedjoin_np(thread, nullptr, &(struct timespec){limit / NS_PER_SECOND, limit % NS_PER_SECOND}) == 0;
 }
 
 uint64_t log_writer_stop(struct log_writer *writer)

@@ -9,9 +9,7 @@
 
 #include "curfew/net/loop.h"
 
-enum {
-    MOST_DESCRIPTORS_PREPARED = 1 << 17, /* a megabyte of the kernel's memory */
-};
+constexpr int MOST_DESCRIPTORS_PREPARED = 1 << 17; /* a megabyte of the kernel's memory */
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 

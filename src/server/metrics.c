@@ -78,7 +78,7 @@ static void write_table(struct exposition *exposition, const struct generation *
     write_rows(exposition, table, TEXT(""), generation->unrouted);
 }
 
-/* The meter of the next route that has had a request, starting at *index, with its label added. NULL at the end. */
+/* The meter of the next route that has had a request, starting at *index, with its label added. nullptr at the end. */
 static const struct meter *next_meter(struct exposition *exposition, const struct generation *generation, size_t *index)
 {
     while (*index < generation->config->routes.count) {
@@ -88,7 +88,7 @@ static const struct meter *next_meter(struct exposition *exposition, const struc
             return route->meter;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 static void write_counter(struct exposition *exposition, const struct generation *generation,

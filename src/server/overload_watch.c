@@ -32,7 +32,7 @@ static void look_at(struct upstream *upstream, struct instant now)
     struct admission_status status = upstream_admission_status(upstream);
     bool is_automatic = upstream->config->concurrency.mode == CONCURRENCY_AUTO;
     if (!is_automatic)
-        status.cause = NULL;
+        status.cause = nullptr;
     if (status.shed > episode->shed_seen || status.queued > 0 ||
         (is_automatic && status.limiting && status.in_flight)) {
         if (!episode->announced) {

@@ -94,7 +94,7 @@ int *ports_copy(const struct ports *ports, const struct config *config, struct b
         while (i-- > 0)
             close(copies[i]);
         free(copies);
-        return NULL;
+        return nullptr;
     }
     return copies;
 }

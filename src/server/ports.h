@@ -17,14 +17,14 @@ bool ports_open(struct ports *ports, const struct config *config, struct buffer 
 
 /*
  * Descriptors that their users can close in their own time: one for each listener, and then the admin address's if
- * there is one. The caller frees the array. NULL on failure, with the cause appended to *error.
+ * there is one. The caller frees the array. nullptr on failure, with the cause appended to *error.
  */
 int *ports_copy(const struct ports *ports, const struct config *config, struct buffer *error);
 
 /* For a drain: closes all but the admin address. */
 void ports_close_listeners(struct ports *ports, const struct config *config);
 
-/* Closes what the configuration does not need; everything, for NULL. */
+/* Closes what the configuration does not need; everything, for nullptr. */
 void ports_close_unused(struct ports *ports, const struct config *config);
 
 /* For an address that has been opened. The descriptor stays the port's. */

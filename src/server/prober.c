@@ -49,7 +49,7 @@ static void send_request(struct probe *probe)
         head_add_number(head, FIELD_REQUEST_TIMEOUT_MS, (uint64_t)duration_to_ms(told));
     header_settings_apply(config->set_headers, head);
     stream_send_head(probe->lease.stream, head);
-    stream_send_end(probe->lease.stream, NULL);
+    stream_send_end(probe->lease.stream, nullptr);
     probe->sent = true;
 }
 

@@ -52,7 +52,7 @@ static void begin_generation(struct supervisor *supervisor, struct config *confi
 
     /* The first worker goes last, since it deals connections to the others. */
     for (size_t i = supervisor->crew.count; i-- > 0;)
-        worker_use_generation(supervisor->crew.workers[i], generation, i == 0 ? listeners : NULL);
+        worker_use_generation(supervisor->crew.workers[i], generation, i == 0 ? listeners : nullptr);
     supervisor->awaits_workers = true;
 }
 
@@ -61,7 +61,7 @@ bool supervisor_apply(struct supervisor *supervisor, struct config *config, stru
     int log = open_log(config, errors);
     bool is_open = log >= 0 && archives_open(supervisor->crew.archives, config, errors) &&
                    ports_open(&supervisor->ports, config, errors);
-    int *listeners = is_open ? ports_copy(&supervisor->ports, config, errors) : NULL;
+    int *listeners = is_open ? ports_copy(&supervisor->ports, config, errors) : nullptr;
     if (listeners) {
         log_writer_switch(supervisor->crew.log_writer, log);
         begin_generation(supervisor, config, listeners);
@@ -70,8 +70,8 @@ bool supervisor_apply(struct supervisor *supervisor, struct config *config, stru
             close(log);
         config_free(config);
     }
-    ports_close_unused(&supervisor->ports, supervisor->generation ? supervisor->generation->config : NULL);
-    return listeners != NULL;
+    ports_close_unused(&supervisor->ports, supervisor->generation ? supervisor->generation->config : nullptr);
+    return listeners != nullptr;
 }
 
 void supervisor_reload(struct supervisor *supervisor)
@@ -80,7 +80,7 @@ void supervisor_reload(struct supervisor *supervisor)
         diagnose("nothing to reload: the configuration came from flags");
         return;
     }
-    struct buffer errors = {0};
+    struct buffer errors = {};
     unsigned workers_asked = supervisor->generation->config->workers;
     systemd_notify_reloading(scheduler_read_clock(supervisor->task.scheduler));
     struct config *config = config_load_file(supervisor->config_path, &errors);
@@ -100,7 +100,7 @@ void supervisor_reload(struct supervisor *supervisor)
 
 void supervisor_reopen_log(struct supervisor *supervisor)
 {
-    struct buffer errors = {0};
+    struct buffer errors = {};
     int log = open_log(supervisor->generation->config, &errors);
     if (log >= 0) {
         log_writer_switch(supervisor->crew.log_writer, log);
@@ -120,7 +120,7 @@ static struct address_string bound_address(const struct supervisor *supervisor, 
 static void announce(const struct supervisor *supervisor)
 {
     const struct config *config = supervisor->generation->config;
-    struct buffer addresses = {0};
+    struct buffer addresses = {};
     for (size_t i = 0; i < config->listen.count; i++)
         buffer_printf(&addresses, "%s%s", i ? ", " : "",
                       bound_address(supervisor, config->listen.items[i].address).string);

@@ -5,9 +5,7 @@
 #include "curfew/net/lookup.h"
 #include "upkeep.h"
 
-enum {
-    MOST_LOOKUPS_AT_ONCE = 32,
-};
+constexpr int MOST_LOOKUPS_AT_ONCE = 32;
 
 /* getaddrinfo() does not tell a record's lifetime. */
 #define AFTER_SUCCESS seconds(5)
@@ -40,18 +38,18 @@ static void record(struct name *name, const struct lookup_result *result)
     else if (!result->error && (name->failing || (changed && had_servers)))
         diagnose("upstream %s: %s now resolves to %s%s", upstream, host, address_format(result->addresses).string,
                  result->count > 1 ? " and more" : "");
-    name->failing = result->error != NULL;
+    name->failing = result->error != nullptr;
 }
 
 static void run(struct task *task)
 {
     struct name *name = CONTAINER_OF(task, struct name, task);
     const struct location *location = &name->source->config->location;
-    const struct lookup_result *result = name->lookup ? lookup_result(name->lookup) : NULL;
+    const struct lookup_result *result = name->lookup ? lookup_result(name->lookup) : nullptr;
     if (result) {
         record(name, result);
         lookup_close(name->lookup);
-        name->lookup = NULL;
+        name->lookup = nullptr;
         name->resolver->lookups--;
         task_wake_at(task, instant_add(task_now(task), name->failing ? AFTER_FAILURE : AFTER_SUCCESS));
     } else if (!name->lookup && name->resolver->lookups < MOST_LOOKUPS_AT_ONCE) {

@@ -3,11 +3,9 @@
 #include "curfew/base/json.h"
 #include "curfew/http/target.h"
 
-enum {
-    KIND_SERVER = 2,
-    KIND_CLIENT = 3,
-    LONGEST_VALUE = 512, /* of a client's making, so that one request cannot fill a batch */
-};
+constexpr int KIND_SERVER = 2;
+constexpr int KIND_CLIENT = 3;
+constexpr int LONGEST_VALUE = 512; /* of a client's making, so that one request cannot fill a batch */
 
 struct writer {
     struct buffer *out;
@@ -97,7 +95,7 @@ static void add_request(struct writer *writer, const struct exchange_record *rec
     add_text(writer, "http.request.method", head_part(record->request, HEAD_METHOD));
     add_text(writer, "url.scheme", record->peer.secure ? TEXT("https") : TEXT("http"));
     add_text(writer, "url.path", target_path(head_part(record->request, HEAD_TARGET)));
-    add_text(writer, "client.address", peer_label(&record->peer, &(struct ip_string){0}));
+    add_text(writer, "client.address", peer_label(&record->peer, &(struct ip_string){}));
     add_text(writer, "curfew.request_id", record_request_id(record));
 }
 

@@ -46,11 +46,11 @@ static void finish(struct supervisor *supervisor)
     if (!exporter_flush(supervisor->crew.exporter, instant_add(task_now(task), patience), task) ||
         !admin_stop(supervisor->admin, task))
         return;
-    ports_close_unused(&supervisor->ports, NULL);
+    ports_close_unused(&supervisor->ports, nullptr);
     task_retire(&supervisor->recency.task);
     supervisor_stop_upkeep(supervisor);
     generation_release(supervisor->generation);
-    supervisor->generation = NULL;
+    supervisor->generation = nullptr;
     loop_stop(supervisor->loop);
 }
 
@@ -175,14 +175,14 @@ static void serve(struct supervisor *supervisor)
     dropped = exporter_counts(crew->exporter).dropped;
     if (dropped)
         diagnose("%" PRIu64 " spans were dropped", dropped);
-    diagnostic_set_sink(NULL, NULL);
+    diagnostic_set_sink(nullptr, nullptr);
     log_writer_stop(diagnostics);
 }
 
 bool supervise(struct config *config, const char *path)
 {
     struct supervisor supervisor = {.config_path = path};
-    struct buffer errors = {0};
+    struct buffer errors = {};
     prepare(&supervisor, config->workers ? config->workers : machine_cpus());
     bool started = supervisor_apply(&supervisor, config, &errors);
     diagnose_lines(buffer_text(&errors));
@@ -197,7 +197,7 @@ bool supervise(struct config *config, const char *path)
     /* Closing the loop puts back each signal's default action, and a late one must not change the exit status. */
     sigset_t all;
     sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    pthread_sigmask(SIG_BLOCK, &all, nullptr);
     for (size_t i = 0; i < supervisor.crew.count; i++)
         worker_free(supervisor.crew.workers[i]);
     free(supervisor.crew.workers);

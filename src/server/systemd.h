@@ -3,9 +3,7 @@
 
 #include "curfew/base/time.h"
 
-enum {
-    SYSTEMD_FIRST_SOCKET = 3,
-};
+constexpr int SYSTEMD_FIRST_SOCKET = 3;
 
 void systemd_notify(const char *state);
 void systemd_notify_reloading(struct instant now);

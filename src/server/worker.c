@@ -103,7 +103,7 @@ static enum worker_mode obey_orders(struct worker *worker)
     list_init(&newcomers);
     pthread_mutex_lock(&worker->lock);
     struct orders orders = worker->orders;
-    worker->orders.generation = NULL;
+    worker->orders.generation = nullptr;
     for (struct list *node; (node = list_pop_front(&worker->orders.newcomers));)
         list_push_back(&newcomers, node);
     pthread_mutex_unlock(&worker->lock);
@@ -121,7 +121,7 @@ static enum worker_mode obey_orders(struct worker *worker)
 
 static void stop_accepting(struct worker *worker)
 {
-    acceptor_listen(worker->acceptor, NULL, NULL);
+    acceptor_listen(worker->acceptor, nullptr, nullptr);
     worker->crew->accepting = false;
     for (size_t i = 0; i < worker->crew->count; i++)
         doorbell_ring(&worker->crew->workers[i]->bell);
@@ -167,19 +167,19 @@ static void *work(void *argument)
     memory_drop_free_lists();
     worker->crew->running--;
     doorbell_ring(&worker->crew->supervisor);
-    return NULL;
+    return nullptr;
 }
 
 struct worker *worker_new(struct crew *crew, size_t index, int *error)
 {
     struct loop *loop = loop_new(error);
     if (!loop)
-        return NULL;
+        return nullptr;
     struct scheduler *scheduler = loop_scheduler(loop);
     struct worker *worker = allocate_zeroed(1, sizeof *worker);
     worker->crew = crew;
     worker->loop = loop;
-    pthread_mutex_init(&worker->lock, NULL);
+    pthread_mutex_init(&worker->lock, nullptr);
     list_init(&worker->orders.newcomers);
     task_init(&worker->task, scheduler, run);
     doorbell_init(&worker->bell, &worker->task);
@@ -192,14 +192,14 @@ struct worker *worker_new(struct crew *crew, size_t index, int *error)
     office_init(&worker->office, crew->archives);
     worker->proxy.deputies = &worker->office.source;
     access_log_init(&worker->log, scheduler, crew->log_writer);
-    worker->acceptor = index == 0 ? acceptor_new(crew, loop) : NULL;
+    worker->acceptor = index == 0 ? acceptor_new(crew, loop) : nullptr;
     return worker;
 }
 
 int worker_start(struct worker *worker)
 {
     worker->crew->running++;
-    int error = pthread_create(&worker->thread, NULL, work, worker);
+    int error = pthread_create(&worker->thread, nullptr, work, worker);
     if (!error)
         pthread_setname_np(worker->thread, "curfew-worker");
     return error;
@@ -207,7 +207,7 @@ int worker_start(struct worker *worker)
 
 void worker_join(struct worker *worker)
 {
-    pthread_join(worker->thread, NULL);
+    pthread_join(worker->thread, nullptr);
 }
 
 void worker_free(struct worker *worker)
@@ -238,7 +238,7 @@ void worker_use_generation(struct worker *worker, struct generation *generation,
 bool worker_has_pending_generation(struct worker *worker)
 {
     pthread_mutex_lock(&worker->lock);
-    bool is_pending = worker->orders.generation != NULL;
+    bool is_pending = worker->orders.generation != nullptr;
     pthread_mutex_unlock(&worker->lock);
     return is_pending;
 }

@@ -46,13 +46,13 @@ struct worker {
     struct doorbell bell;
     struct orders {
         enum worker_mode mode;
-        struct generation *generation; /* to use from now on, or NULL */
+        struct generation *generation; /* to use from now on, or nullptr */
         int *listeners;                /* with it, for the first worker: a descriptor for each of its listeners */
         struct list newcomers;
     } orders;
 };
 
-/* NULL with an errno in *error. */
+/* nullptr with an errno in *error. */
 struct worker *worker_new(struct crew *crew, size_t index, int *error);
 
 /* Once it has been given a generation. Returns 0 or an errno. */

@@ -12,14 +12,15 @@ static void build_upstreams(struct generation *generation, const struct generati
 {
     const struct config *config = generation->config;
     size_t previous_count = previous ? previous->config->upstreams.count : 0;
-    struct name_map by_name = {0};
+    struct name_map by_name = {};
     for (size_t i = 0; i < previous_count; i++)
-        name_map_put(&by_name, NULL, previous->upstreams[i].config->name, &previous->upstreams[i]);
+        name_map_put(&by_name, nullptr, previous->upstreams[i].config->name, &previous->upstreams[i]);
 
     generation->upstreams = allocate_zeroed(config->upstreams.count, sizeof *generation->upstreams);
     for (size_t i = 0; i < config->upstreams.count; i++) {
         const struct upstream_config *upstream = &config->upstreams.items[i];
-        upstream_init(&generation->upstreams[i], upstream, name_map_get(&by_name, NULL, upstream->name), threads, now);
+        upstream_init(&generation->upstreams[i], upstream, name_map_get(&by_name, nullptr, upstream->name), threads,
+                      now);
     }
     name_map_clear(&by_name);
 }
@@ -54,13 +55,13 @@ static void build_routes(struct generation *generation, const struct generation 
 {
     const struct config *config = generation->config;
     size_t previous_count = previous ? previous->config->routes.count : 0;
-    struct name_map by_name = {0};
+    struct name_map by_name = {};
     for (size_t i = 0; i < previous_count; i++)
-        name_map_put(&by_name, NULL, previous->routes[i].config->name, &previous->routes[i]);
+        name_map_put(&by_name, nullptr, previous->routes[i].config->name, &previous->routes[i]);
 
     generation->routes = allocate_zeroed(config->routes.count, sizeof *generation->routes);
     for (size_t i = 0; i < config->routes.count; i++)
-        build_route(generation, &config->routes.items[i], name_map_get(&by_name, NULL, config->routes.items[i].name),
+        build_route(generation, &config->routes.items[i], name_map_get(&by_name, nullptr, config->routes.items[i].name),
                     threads);
     name_map_clear(&by_name);
 }

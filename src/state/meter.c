@@ -23,7 +23,7 @@ struct tally {
 
 struct meter {
     atomic_size_t references;
-    struct meter_summary *marks; /* the totals as each period ended, oldest first; NULL while all are zero */
+    struct meter_summary *marks; /* the totals as each period ended, oldest first; nullptr while all are zero */
     size_t threads;
     struct tally *_Atomic tallies[];
 };
@@ -101,10 +101,10 @@ void tally_count(struct tally *tally, enum meter_table table, enum reason reason
     *link = row;
 }
 
-/* The next tally that exists, starting at *index, or NULL. */
+/* The next tally that exists, starting at *index, or nullptr. */
 static const struct tally *next_tally(const struct meter *meter, size_t *index)
 {
-    const struct tally *tally = NULL;
+    const struct tally *tally = nullptr;
     while (!tally && *index < meter->threads)
         tally = meter->tallies[(*index)++];
     return tally;
@@ -132,7 +132,7 @@ uint64_t meter_in_flight(const struct meter *meter)
 
 struct histogram meter_histogram(const struct meter *meter, enum meter_histogram histogram)
 {
-    struct histogram total = {0};
+    struct histogram total = {};
     size_t index = 0;
     for (const struct tally *tally; (tally = next_tally(meter, &index));) {
         for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++)
@@ -159,7 +159,7 @@ static size_t merge_row(struct meter_row **rows, size_t count, const struct tall
 size_t meter_rows(const struct meter *meter, enum meter_table table, struct meter_row **rows)
 {
     size_t count = 0, index = 0;
-    *rows = NULL;
+    *rows = nullptr;
     for (const struct tally *tally; (tally = next_tally(meter, &index));)
         for (const struct tally_row *row = tally->tables[table]; row; row = row->next)
             count = merge_row(rows, count, row);

@@ -21,7 +21,7 @@ static void end_waiting(struct permit *permit)
     list_remove(&permit->wait->node);
     doorbell_retire(&permit->wait->bell);
     MEMORY_DELETE(permit->wait);
-    permit->wait = NULL;
+    permit->wait = nullptr;
 }
 
 static enum admission_verdict seek_admission(struct permit *permit, struct instant now)

@@ -54,7 +54,7 @@ static struct server *find_server(const struct source *source, const struct addr
     for (size_t i = 0; i < source->servers.count; i++)
         if (address_equal(&source->servers.items[i]->destination.address, address))
             return source->servers.items[i];
-    return NULL;
+    return nullptr;
 }
 
 /* The search starts at the same position, where an unchanged list has it. */
@@ -69,7 +69,7 @@ static const struct source *find_source(const struct upstream *previous, const s
             (location->needs_lookup || find_server(source, &location->address)))
             return source;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void inherit_servers(const struct upstream *upstream, struct source *source, const struct source *inherited)

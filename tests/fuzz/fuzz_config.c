@@ -5,13 +5,11 @@
 #include "fuzzing.h"
 
 /* The linker puts these in place of the real ones, so that no path which the fuzzer invents is ever opened. */
-__typeof__(tls_context_for_listener) __wrap_tls_context_for_listener;
-__typeof__(tls_context_for_upstream) __wrap_tls_context_for_upstream, __real_tls_context_for_upstream;
+typeof(tls_context_for_listener) __wrap_tls_context_for_listener;
+typeof(tls_context_for_upstream) __wrap_tls_context_for_upstream, __real_tls_context_for_upstream;
 
-struct tls_context *__wrap_tls_context_for_listener(const struct tls_files *sites, size_t count,
-                                                    struct tls_error *error)
+struct tls_context *__wrap_tls_context_for_listener(const struct tls_files *sites, size_t, struct tls_error *error)
 {
-    (void)count;
     return __wrap_tls_context_for_upstream(sites, error);
 }
 
@@ -19,14 +17,14 @@ struct tls_context *__wrap_tls_context_for_upstream(const struct tls_files *file
 {
     static struct tls_context *system_roots;
     if (!files->cert && !files->ca) {
-        system_roots = system_roots ? system_roots : __real_tls_context_for_upstream(&(struct tls_files){0}, error);
+        system_roots = system_roots ? system_roots : __real_tls_context_for_upstream(&(struct tls_files){}, error);
         return tls_context_retain(system_roots);
     }
     *error = (struct tls_error){.path = files->cert ? files->cert : files->ca, .message = "no file is read"};
-    return NULL;
+    return nullptr;
 }
 
-__attribute__((constructor)) static void set_variables(void)
+[[gnu::constructor]] static void set_variables(void)
 {
     clearenv();
     setenv("PORT", "8080", true);
@@ -35,11 +33,11 @@ __attribute__((constructor)) static void set_variables(void)
 
 static void load_and_reload(struct config *config, struct text yaml)
 {
-    struct buffer errors = {0};
+    struct buffer errors = {};
     struct config *again = config_load_text(yaml, "fuzz.yaml", &errors);
     REQUIRE(again, "the same text was refused the second time");
-    struct generation *first = generation_new(config, NULL, 1, (struct instant){0});
-    struct generation *second = generation_new(again, first, 1, (struct instant){0});
+    struct generation *first = generation_new(config, nullptr, 1, (struct instant){});
+    struct generation *second = generation_new(again, first, 1, (struct instant){});
     generation_release(first);
     generation_release(second);
 }
@@ -47,9 +45,9 @@ static void load_and_reload(struct config *config, struct text yaml)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct text yaml = {(const char *)data, size};
-    struct buffer errors = {0};
+    struct buffer errors = {};
     struct config *config = config_load_text(yaml, "fuzz.yaml", &errors);
-    REQUIRE((config != NULL) == buffer_is_empty(&errors), "the result and the errors disagree");
+    REQUIRE((config != nullptr) == buffer_is_empty(&errors), "the result and the errors disagree");
     for (struct text rest = buffer_text(&errors); rest.length;) {
         struct text line = text_cut(&rest, '\n');
         REQUIRE(text_starts_with(line, TEXT("fuzz.yaml:")), "an error names no file: %.*s", TEXT_ARGUMENTS(line));

@@ -1,13 +1,11 @@
 /* Whatever an upstream says in either protocol, each client gets one well-formed response or a visible cut. */
 #include "fuzzing.h"
 
-enum {
-    UPSTREAM_SPEAKS_HTTP2 = 1 << 0,
-    SPLITS_BYTES = 1 << 1,
-    UPSTREAM_CLOSES = 1 << 2,
-    CLIENT_SPEAKS_HTTP2 = 1 << 3,
-    REQUEST_KIND_SHIFT = 4,
-};
+constexpr int UPSTREAM_SPEAKS_HTTP2 = 1 << 0;
+constexpr int SPLITS_BYTES = 1 << 1;
+constexpr int UPSTREAM_CLOSES = 1 << 2;
+constexpr int CLIENT_SPEAKS_HTTP2 = 1 << 3;
+constexpr int REQUEST_KIND_SHIFT = 4;
 
 struct raw_server {
     struct listener listener;

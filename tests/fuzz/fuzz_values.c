@@ -31,7 +31,7 @@ static void check_deadline(struct text input)
 static const struct config *routing_config(void)
 {
     static struct config *config;
-    struct buffer errors = {0};
+    struct buffer errors = {};
     if (!config)
         config = config_load_text(TEXT("listen: 127.0.0.1:8080\n"
                                        "upstreams: {api: {servers: 'http://127.0.0.1:9001'}}\n"
@@ -78,7 +78,7 @@ static void check_routing(struct text input)
     struct terms terms = terms_of(host, input);
     if (!terms.choice.route)
         return;
-    struct buffer other = {0};
+    struct buffer other = {};
     respell(path, &other);
     REQUIRE(terms_of(host, buffer_text(&other)).choice.route == terms.choice.route, "a spelling changed the route");
     struct text rest = target_skip_segments(input, terms.choice.matched_segments);
@@ -94,7 +94,7 @@ static void check_routing(struct text input)
 /* However the header is split, the verdict is the same. */
 static void check_proxy_header(struct text input)
 {
-    struct address source = {0};
+    struct address source = {};
     size_t size = 0, partial_size;
     enum progress whole = proxy_protocol_parse(input, &size, &source);
     REQUIRE(whole != PROGRESS_DONE || (size > 0 && size <= input.length), "a PROXY header is longer than its input");
@@ -110,7 +110,7 @@ static void check_rpc_framing(struct text input)
 {
     static const enum rpc_protocol protocols[] = {RPC_GRPC, RPC_GRPC_WEB, RPC_GRPC_WEB_TEXT, RPC_CONNECT_STREAM};
     enum rpc_protocol protocol = protocols[cut_choice(&input) % COUNT_OF(protocols)];
-    struct rpc_framing whole = {0}, bytewise = {0};
+    struct rpc_framing whole = {}, bytewise = {};
     rpc_framing_advance(&whole, protocol, input);
     for (size_t i = 0; i < input.length; i++)
         rpc_framing_advance(&bytewise, protocol, text_first(text_skip(input, i), 1));
@@ -118,7 +118,7 @@ static void check_rpc_framing(struct text input)
     REQUIRE(is_between == rpc_framing_is_between_messages(&bytewise), "a split changed the framing");
     if (!is_between)
         return;
-    struct buffer closing = {0};
+    struct buffer closing = {};
     rpc_append_closing_message(&closing, protocol, input);
     rpc_framing_advance(&whole, protocol, buffer_text(&closing));
     REQUIRE(whole.finished && whole.prefix_seen == 0, "a closing message is not one whole message");
@@ -128,9 +128,9 @@ static void check_rpc_framing(struct text input)
 /* A client's text stays text in a log line and in a gRPC message. */
 static void check_escaping(struct text input)
 {
-    struct buffer out = {0};
+    struct buffer out = {};
     json_append_string(&out, input);
-    json_t *parsed = json_loadb(out.block, buffer_length(&out), JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    json_t *parsed = json_loadb(out.block, buffer_length(&out), JSON_DECODE_ANY | JSON_ALLOW_NUL, nullptr);
     json_t *original = json_stringn(input.data, input.length);
     REQUIRE(parsed && (!original || json_equal(parsed, original)), "a JSON string does not read back");
     json_decref(parsed);
@@ -156,7 +156,7 @@ static void check_other_fields(struct text input)
 static struct line_counts read_log(const struct config *config, struct text log, size_t split)
 {
     struct traffic *traffic = traffic_new(config);
-    struct buffer report = {0};
+    struct buffer report = {};
     traffic_begin_log(traffic, "access.log");
     traffic_read(traffic, text_first(log, split));
     traffic_read(traffic, text_skip(log, split));
@@ -165,7 +165,7 @@ static struct line_counts read_log(const struct config *config, struct text log,
     bool as_json = split > 0;
     if (counts.requests) {
         traffic_print_suggestions(traffic, as_json, &report);
-        json_t *parsed = json_loadb(report.block, buffer_length(&report), JSON_ALLOW_NUL, NULL);
+        json_t *parsed = json_loadb(report.block, buffer_length(&report), JSON_ALLOW_NUL, nullptr);
         REQUIRE(parsed || !as_json, "a report is not JSON");
         json_decref(parsed);
     }
@@ -178,7 +178,7 @@ static struct line_counts read_log(const struct config *config, struct text log,
 static void check_log(struct text input)
 {
     unsigned choice = cut_choice(&input);
-    const struct config *config = choice % 2 ? routing_config() : NULL;
+    const struct config *config = choice % 2 ? routing_config() : nullptr;
     struct line_counts whole = read_log(config, input, 0), split = read_log(config, input, 1 + choice / 2);
     REQUIRE(whole.requests == split.requests && whole.unreadable == split.unreadable, "a split changed a log");
 }

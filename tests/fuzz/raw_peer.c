@@ -1,20 +1,18 @@
 #include "fuzzing.h"
 
-static void do_nothing(struct speaker *speaker)
+static void do_nothing(struct speaker *)
 {
-    (void)speaker;
 }
 
-static void ignore(struct speaker *speaker, struct text bytes)
+static void ignore(struct speaker *, struct text)
 {
-    (void)speaker, (void)bytes;
 }
 
 struct speaker *raw_peer_new(struct world *world, struct transport *transport)
 {
     static const struct dialect raw = {
         .start = do_nothing, .read = ignore, .read_end = do_nothing, .write = do_nothing};
-    struct speaker *peer = speaker_new(world, HTTP1, NULL);
+    struct speaker *peer = speaker_new(world, HTTP1, nullptr);
     peer->dialect = &raw;
     speaker_attach(peer, transport);
     return peer;

@@ -1,11 +1,9 @@
 #include "fuzzing.h"
 #include "sim/wire.h"
 
-enum {
-    UPSTREAM_SPEAKS_HTTP2 = 1 << 0,
-    SPLITS_BYTES = 1 << 1,
-    CLIENT_LEAVES_AT_ONCE = 1 << 2,
-};
+constexpr int UPSTREAM_SPEAKS_HTTP2 = 1 << 0;
+constexpr int SPLITS_BYTES = 1 << 1;
+constexpr int CLIENT_LEAVES_AT_ONCE = 1 << 2;
 
 struct ledger {
     struct buffer deliveries; /* pointers */
@@ -102,7 +100,7 @@ static void require_accounted_for(const struct ledger *ledger)
 
 void fuzz_requests(struct text greeting, struct text input)
 {
-    struct ledger ledger = {0};
+    struct ledger ledger = {};
     unsigned choice = cut_choice(&input);
     struct world *world = world_new(choice);
     world->context = &ledger;
@@ -116,7 +114,7 @@ void fuzz_requests(struct text greeting, struct text input)
                               choice & UPSTREAM_SPEAKS_HTTP2 ? "h2c" : "http");
     hop->observe = note_record;
 
-    struct speaker *client = raw_peer_new(world, wire_dial(world, FRONT_PORT, NULL));
+    struct speaker *client = raw_peer_new(world, wire_dial(world, FRONT_PORT, nullptr));
     raw_peer_say(client, greeting);
     raw_peer_say(client, input);
     client->closes_when_flushed = choice & CLIENT_LEAVES_AT_ONCE;

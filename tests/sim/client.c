@@ -12,12 +12,12 @@ size_t world_call_count(const struct world *world)
 
 struct call *world_call(const struct world *world, size_t number)
 {
-    return number < world_call_count(world) ? ((struct call **)(void *)world->calls.block)[number] : NULL;
+    return number < world_call_count(world) ? ((struct call **)(void *)world->calls.block)[number] : nullptr;
 }
 
 struct speaker *client_connect(struct world *world, uint16_t port, enum protocol protocol)
 {
-    struct speaker *speaker = speaker_new(world, protocol, NULL);
+    struct speaker *speaker = speaker_new(world, protocol, nullptr);
     speaker->port = port;
     speaker_attach(speaker, wire_dial(world, port, &speaker->task));
     return speaker;
@@ -27,7 +27,7 @@ static struct speaker *find_connection(struct world *world, const struct request
 {
     LIST_FOR_EACH (node, &world->idle_clients) {
         struct speaker *speaker = CONTAINER_OF(node, struct speaker, idle);
-        if (speaker->port == request->port && (speaker->session != NULL) == (request->protocol == HTTP2) &&
+        if (speaker->port == request->port && (speaker->session != nullptr) == (request->protocol == HTTP2) &&
             !speaker->is_leaving && !speaker->closes_when_flushed)
             return speaker;
     }
@@ -65,7 +65,7 @@ struct call *call_start(struct world *world, struct request request)
     call->conversation.tag = 2 * call->number;
     call->conversation.expects_no_body = strcmp(request.method, "HEAD") == 0;
 
-    struct buffer fields = {0};
+    struct buffer fields = {};
     buffer_printf(&fields, ":method: %s\n:path: %s\n:authority: example.com\n:scheme: http\n" CALL_FIELD ": %zu\n%s",
                   request.method, request.path ? request.path : "/", call->number,
                   request.fields ? request.fields : "");

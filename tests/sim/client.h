@@ -7,9 +7,7 @@
 /* Carries a call's number to its records and deliveries. */
 #define CALL_FIELD "x-call"
 
-enum {
-    FRONT_PORT = 8080,
-};
+constexpr int FRONT_PORT = 8080;
 
 /* All zeroes is an HTTP/1.1 GET of / at FRONT_PORT, by a client that waits for ever. */
 struct request {
@@ -40,7 +38,7 @@ struct call {
 struct speaker *client_connect(struct world *world, uint16_t port, enum protocol protocol);
 struct call *call_start(struct world *world, struct request request);
 
-/* In the order that they were started. NULL past the last. */
+/* In the order that they were started. nullptr past the last. */
 struct call *world_call(const struct world *world, size_t number);
 size_t world_call_count(const struct world *world);
 

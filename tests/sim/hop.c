@@ -32,7 +32,7 @@ struct call *hop_find_call(const struct hop *hop, const struct head *request)
     HEAD_FOR_EACH_OF (each, request, field_name_of(TEXT(CALL_FIELD)))
         if (text_to_number(each.field.value, &number))
             return world_call(hop->world, number);
-    return NULL;
+    return nullptr;
 }
 
 static void note_ending(struct proxy *proxy, const struct exchange_record *record)
@@ -44,19 +44,19 @@ static void note_ending(struct proxy *proxy, const struct exchange_record *recor
     if (call && call->request.port == hop->listener.port) {
         call->records++;
         call->record = *record;
-        call->record.request = NULL;
-        call->record.route = NULL;
-        call->record.upstream = NULL;
-        call->record.server = NULL;
+        call->record.request = nullptr;
+        call->record.route = nullptr;
+        call->record.upstream = nullptr;
+        call->record.server = nullptr;
     }
     if (hop->observe)
         hop->observe(hop, record);
 }
 
-static __attribute__((format(printf, 1, 0))) struct config *load(const char *format, va_list arguments)
+[[gnu::format(printf, 1, 0)]] static struct config *load(const char *format, va_list arguments)
 {
     char *yaml;
-    struct buffer errors = {0};
+    struct buffer errors = {};
     REQUIRE(vasprintf(&yaml, format, arguments) >= 0, "out of memory");
     struct config *config = config_load_text(text_from_string(yaml), "simulation.yaml", &errors);
     REQUIRE(config, "%s\n%.*s", yaml, TEXT_ARGUMENTS(buffer_text(&errors)));
@@ -116,7 +116,7 @@ struct hop *hop_new(struct world *world, const char *format, ...)
     hop->service.accept = accept_stream;
     proxy_init(&hop->proxy, &world->scheduler, &world->network, 0, (struct random){random_next(&world->random)});
     hop->proxy.exchange_ended = note_ending;
-    use_config(hop, config, NULL);
+    use_config(hop, config, nullptr);
     list_push_back(&world->listeners, &hop->listener.node);
     world_add_resident(world, &hop->resident);
     return hop;

@@ -18,10 +18,10 @@ struct hop {
 };
 
 /* Listens on the port of the first `listen`. Servers must be given by IP address. */
-struct hop *hop_new(struct world *world, const char *format, ...) PRINTF_LIKE(2);
-void hop_reload(struct hop *hop, const char *format, ...) PRINTF_LIKE(2);
+PRINTF_LIKE(2) struct hop *hop_new(struct world *world, const char *format, ...);
+PRINTF_LIKE(2) void hop_reload(struct hop *hop, const char *format, ...);
 
-/* The call that a request names, or NULL. */
+/* The call that a request names, or nullptr. */
 struct call *hop_find_call(const struct hop *hop, const struct head *request);
 
 /* Both count from zero, in the order of the configuration. */

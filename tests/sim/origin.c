@@ -13,7 +13,7 @@ static void respond(struct delivery *delivery)
         conversation_break_off(conversation, answer->ending);
         return;
     }
-    struct buffer fields = {0};
+    struct buffer fields = {};
     buffer_printf(&fields, ":status: %u\n" DELIVERY_FIELD ": %zu\n%s", answer->status, delivery->number,
                   answer->fields ? answer->fields : "");
     delivery->answered_at = conversation->world->now;
@@ -46,7 +46,7 @@ static void refuse(struct delivery *delivery)
     if (delivery->answer.refusal == REFUSE_STREAM) {
         nghttp2_submit_rst_stream(speaker->session, NGHTTP2_FLAG_NONE, id, NGHTTP2_REFUSED_STREAM);
     } else {
-        nghttp2_submit_goaway(speaker->session, NGHTTP2_FLAG_NONE, id > 1 ? id - 2 : 0, NGHTTP2_NO_ERROR, NULL, 0);
+        nghttp2_submit_goaway(speaker->session, NGHTTP2_FLAG_NONE, id > 1 ? id - 2 : 0, NGHTTP2_NO_ERROR, nullptr, 0);
         speaker->is_leaving = true;
     }
 }
@@ -121,7 +121,7 @@ static void withdraw(struct resident *resident)
 {
     struct origin *origin = CONTAINER_OF(resident, struct origin, resident);
     origin->listener.state = LISTENER_REFUSES;
-    origin->cancelled = NULL;
+    origin->cancelled = nullptr;
 }
 
 static void free_origin(struct resident *resident)

@@ -28,7 +28,7 @@ struct reaction {
 struct delivery {
     struct conversation conversation;
     struct origin *origin;
-    struct call *call;        /* NULL if it names none */
+    struct call *call;        /* nullptr if it names none */
     struct delivery *earlier; /* of the same call */
     size_t number;
     struct reaction answer;

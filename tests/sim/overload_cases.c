@@ -178,7 +178,7 @@ static struct scenario surge(struct dice *dice)
     add_phase(&scenario, calm, 1);
     add_phase(&scenario, pick(dice, 3, 2, 5), 1);
     add_phase(&scenario, calm, 1);
-    scenario.judged[0] = scenario.judged[2] = (struct span){0};
+    scenario.judged[0] = scenario.judged[2] = (struct span){};
     return scenario;
 }
 

@@ -4,8 +4,8 @@
 #include "curfew/base/random.h"
 #include "overload_figures.h"
 
-#define MOST_REQUIREMENTS 3
-#define OVERLOAD_CASE_COUNT 45
+constexpr int MOST_REQUIREMENTS = 3;
+constexpr int OVERLOAD_CASE_COUNT = 45;
 
 /* Gives each case its typical numbers, or others drawn from a range around them. */
 struct dice {

@@ -1,7 +1,6 @@
 /* A queue of simulated events, earliest first. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 struct event {

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define ANY_FLOW MOST_FLOWS
+constexpr int ANY_FLOW = MOST_FLOWS;
 
 static bool within(struct span span, double time)
 {

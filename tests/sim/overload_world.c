@@ -7,9 +7,9 @@
 #include "overload_events.h"
 #include "testing.h"
 
-#define MARGIN 0.005
-#define STALL_PERIOD 4.0
-#define SLICES 4
+constexpr double MARGIN = 0.005;
+constexpr double STALL_PERIOD = 4.0;
+constexpr int SLICES = 4;
 
 enum event_kind {
     AT_PROXY_ARRIVAL,
@@ -26,7 +26,7 @@ struct request {
     struct list backlog_link;
     const struct flow *flow;
     struct fate *fate;
-    struct pool *pool; /* NULL if it needs no slot */
+    struct pool *pool; /* nullptr if it needs no slot */
     double service;
     unsigned slices_left;
     bool running;

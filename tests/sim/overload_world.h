@@ -5,10 +5,10 @@
 
 #include "curfew/policy/admission.h"
 
-#define MOST_FLOWS 3
-#define MOST_PHASES 3
-#define MOST_QUEUES 8
-#define MOST_LANES 256
+constexpr int MOST_FLOWS = 3;
+constexpr int MOST_PHASES = 3;
+constexpr int MOST_QUEUES = 8;
+constexpr int MOST_LANES = 256;
 
 /* One kind of request. */
 struct flow {

@@ -20,7 +20,7 @@ struct scene *scene_begin_with(void **state, const char *route_keys, const char 
 struct scene *scene_begin(void **state, const char *route_keys);
 int scene_end(void **state);
 
-#define GET ((struct request){0})
+#define GET ((struct request){})
 #define POST_OF(...) ((struct request){.method = "POST", __VA_ARGS__})
 #define POST POST_OF(.body.size = 100)
 
@@ -30,7 +30,7 @@ struct call *scene_start(struct scene *scene, struct request request);
 struct call *scene_play(struct scene *scene, struct request request);
 
 // clang-format off
-#define SCENARIO(test, from, to) {#test " " #from " to " #to, test, NULL, scene_end, &(struct scene){.front = (from), .back = (to)}}
+#define SCENARIO(test, from, to) {#test " " #from " to " #to, test, nullptr, scene_end, &(struct scene){.front = (from), .back = (to)}}
 // clang-format on
 #define TO_HTTP2(test) SCENARIO(test, HTTP1, HTTP2), SCENARIO(test, HTTP2, HTTP2)
 #define IN_EVERY_PROTOCOL(test) SCENARIO(test, HTTP1, HTTP1), SCENARIO(test, HTTP2, HTTP1), TO_HTTP2(test)

@@ -5,15 +5,13 @@
 #include "curfew/base/memory.h"
 #include "wire.h"
 
-enum {
-    PATTERN_PERIOD = 65521, /* a prime, so that a lost or repeated buffer shows */
-};
+constexpr int PATTERN_PERIOD = 65521; /* a prime, so that a lost or repeated buffer shows */
 
 /* Up to `size` bytes of the body that a tag stands for. */
 static struct text pattern(uint64_t tag, size_t offset, size_t size)
 {
     static char bytes[PATTERN_PERIOD];
-    struct random random = {0};
+    struct random random = {};
     for (size_t i = 0; !bytes[PATTERN_PERIOD - 1]; i++)
         bytes[i] = (char)('a' + random_below(&random, 26));
     return text_first(text_skip((struct text){bytes, sizeof bytes}, (tag * 977 + offset) % PATTERN_PERIOD), size);
@@ -59,7 +57,7 @@ void conversation_note(struct conversation *conversation, struct instant *moment
 void conversation_leave(struct conversation *conversation)
 {
     list_remove(&conversation->node);
-    conversation->speaker = NULL;
+    conversation->speaker = nullptr;
     task_wake(&conversation->task);
     if (!has_happened(conversation->heard.complete_at) || !conversation->has_finished ||
         !buffer_is_empty(&conversation->unsent))
@@ -91,7 +89,7 @@ void conversation_begin(struct conversation *conversation, struct text fields, s
 {
     struct speaker *speaker = conversation->speaker;
     bool is_empty = body.size == 0 && body.framing == BODY_SIZED && ending == THEN_FINISH;
-    struct buffer head = {0};
+    struct buffer head = {};
     buffer_append(&head, fields);
     if (body.framing == BODY_SIZED && (speaker->welcome || !is_empty))
         buffer_printf(&head, "content-length: %zu\n", body.size + (ending != THEN_FINISH));
@@ -160,9 +158,9 @@ void speaker_close(struct speaker *speaker, bool reset)
         return;
     buffer_clear(&speaker->transport->output);
     (reset ? transport_reset : transport_close)(speaker->transport);
-    speaker->transport = NULL;
+    speaker->transport = nullptr;
     nghttp2_session_del(speaker->session);
-    speaker->session = NULL;
+    speaker->session = nullptr;
     list_remove(&speaker->idle);
     task_retire(&speaker->task);
     LIST_FOR_EACH (node, &speaker->conversations)

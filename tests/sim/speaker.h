@@ -50,7 +50,7 @@ struct conversation {
     struct task task;
     struct list node;
     struct world *world;
-    struct speaker *speaker; /* NULL once it is over */
+    struct speaker *speaker; /* nullptr once it is over */
     struct message heard;
     struct instant cut_at; /* when it ended with either message unfinished */
     int32_t stream_id;
@@ -75,7 +75,7 @@ struct speaker {
     struct task task;
     struct list idle;
     struct world *world;
-    struct transport *transport; /* NULL once closed */
+    struct transport *transport; /* nullptr once closed */
     const struct dialect *dialect;
     struct list conversations;
     uint16_t port;
@@ -107,7 +107,7 @@ struct dialect {
 
 extern const struct dialect http1_dialect, http2_dialect;
 
-/* `welcome` is NULL for a client. The caller then gives it a transport. */
+/* `welcome` is nullptr for a client. The caller then gives it a transport. */
 struct speaker *speaker_new(struct world *world, enum protocol protocol,
                             struct conversation *(*welcome)(struct speaker *));
 void speaker_attach(struct speaker *speaker, struct transport *transport);

@@ -1,9 +1,7 @@
 #include "speaker.h"
 #include "wire.h"
 
-enum {
-    SKIP_BODY = 1, /* to llhttp, from on_headers_complete */
-};
+constexpr int SKIP_BODY = 1; /* to llhttp, from on_headers_complete */
 
 /* The conversation whose message comes next. */
 static struct conversation *listener_of(const llhttp_t *parser)
@@ -14,7 +12,7 @@ static struct conversation *listener_of(const llhttp_t *parser)
         if (!has_happened(conversation->heard.complete_at))
             return conversation;
     }
-    return NULL;
+    return nullptr;
 }
 
 static int on_message_begin(llhttp_t *parser)
@@ -154,9 +152,8 @@ static struct text cut_value(struct text *fields)
     return line;
 }
 
-static void say_head(struct conversation *conversation, struct text fields, bool is_last)
+static void say_head(struct conversation *conversation, struct text fields, bool)
 {
-    (void)is_last;
     struct buffer *out = &conversation->unsent;
     struct text first = cut_value(&fields);
     if (conversation->speaker->welcome) {
@@ -203,9 +200,8 @@ static void cancel(struct conversation *conversation)
 }
 
 /* A server just closes once it is idle, which is what makes kept connections go stale. */
-static void go_away(struct speaker *speaker)
+static void go_away(struct speaker *)
 {
-    (void)speaker;
 }
 
 const struct dialect http1_dialect = {

@@ -1,10 +1,8 @@
 #include "speaker.h"
 #include "wire.h"
 
-enum {
-    MOST_FIELDS = 32,
-    MOST_STREAMS = 100,
-};
+constexpr int MOST_FIELDS = 32;
+constexpr int MOST_STREAMS = 100;
 
 struct pairs {
     nghttp2_nv items[MOST_FIELDS];
@@ -44,9 +42,8 @@ static int on_head_start(nghttp2_session *session, const nghttp2_frame *frame, v
 }
 
 static int on_field(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name, size_t name_length,
-                    const uint8_t *value, size_t value_length, uint8_t flags, void *speaker)
+                    const uint8_t *value, size_t value_length, uint8_t, void *)
 {
-    (void)flags, (void)speaker;
     struct conversation *conversation = conversation_of(session, frame->hd.stream_id);
     const struct text pieces[] = {
         {(const char *)name, name_length}, TEXT(": "), {(const char *)value, value_length}, TEXT("\n")};
@@ -55,10 +52,8 @@ static int on_field(nghttp2_session *session, const nghttp2_frame *frame, const 
     return 0;
 }
 
-static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const uint8_t *bytes, size_t length,
-                   void *speaker)
+static int on_data(nghttp2_session *session, uint8_t, int32_t id, const uint8_t *bytes, size_t length, void *)
 {
-    (void)flags, (void)speaker;
     if (conversation_of(session, id))
         buffer_append(&conversation_of(session, id)->heard.body, (struct text){(const char *)bytes, length});
     return 0;
@@ -89,17 +84,15 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     return 0;
 }
 
-static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame, int error, void *argument)
+static int on_invalid_frame(nghttp2_session *, const nghttp2_frame *, int error, void *argument)
 {
-    (void)session, (void)frame;
     if (error != NGHTTP2_ERR_STREAM_CLOSED && error != NGHTTP2_ERR_REFUSED_STREAM)
         speaker_object(argument, nghttp2_strerror(error));
     return 0;
 }
 
-static int on_stream_close(nghttp2_session *session, int32_t id, uint32_t error_code, void *speaker)
+static int on_stream_close(nghttp2_session *session, int32_t id, uint32_t error_code, void *)
 {
-    (void)speaker;
     struct conversation *conversation = conversation_of(session, id);
     if (conversation) {
         conversation->reset_code = error_code;
@@ -135,9 +128,8 @@ static void read_bytes(struct speaker *speaker, struct text bytes)
         speaker_object(speaker, nghttp2_strerror((int)result));
 }
 
-static void read_end(struct speaker *speaker)
+static void read_end(struct speaker *)
 {
-    (void)speaker;
 }
 
 static void write_frames(struct speaker *speaker)
@@ -150,9 +142,8 @@ static void write_frames(struct speaker *speaker)
 }
 
 static ssize_t provide_data(nghttp2_session *session, int32_t id, uint8_t *bytes, size_t room, uint32_t *flags,
-                            nghttp2_data_source *source, void *speaker)
+                            nghttp2_data_source *source, void *)
 {
-    (void)speaker;
     struct conversation *conversation = source->ptr;
     struct text data = text_first(buffer_text(&conversation->unsent), room);
     memcpy(bytes, data.data, data.length);
@@ -174,18 +165,19 @@ static void say_head(struct conversation *conversation, struct text fields, bool
     nghttp2_session *session = conversation->speaker->session;
     struct pairs pairs = pairs_of(fields);
     const nghttp2_data_provider provider = {.source.ptr = conversation, .read_callback = provide_data};
-    const nghttp2_data_provider *body = is_last ? NULL : &provider;
+    const nghttp2_data_provider *body = is_last ? nullptr : &provider;
     if (conversation->speaker->welcome)
         nghttp2_submit_response(session, conversation->stream_id, pairs.items, pairs.count, body);
     else
-        conversation->stream_id = nghttp2_submit_request(session, NULL, pairs.items, pairs.count, body, conversation);
+        conversation->stream_id =
+            nghttp2_submit_request(session, nullptr, pairs.items, pairs.count, body, conversation);
 }
 
 static void say_continue(struct conversation *conversation)
 {
     struct pairs pairs = pairs_of(TEXT(":status: 100\n"));
-    nghttp2_submit_headers(conversation->speaker->session, NGHTTP2_FLAG_NONE, conversation->stream_id, NULL,
-                           pairs.items, pairs.count, NULL);
+    nghttp2_submit_headers(conversation->speaker->session, NGHTTP2_FLAG_NONE, conversation->stream_id, nullptr,
+                           pairs.items, pairs.count, nullptr);
 }
 
 static void say_end(struct conversation *conversation)
@@ -209,7 +201,7 @@ static void cancel(struct conversation *conversation)
 static void go_away(struct speaker *speaker)
 {
     nghttp2_submit_goaway(speaker->session, NGHTTP2_FLAG_NONE,
-                          nghttp2_session_get_last_proc_stream_id(speaker->session), NGHTTP2_NO_ERROR, NULL, 0);
+                          nghttp2_session_get_last_proc_stream_id(speaker->session), NGHTTP2_NO_ERROR, nullptr, 0);
 }
 
 const struct dialect http2_dialect = {

@@ -20,7 +20,7 @@ static double ms_of(const struct storm *storm, struct instant moment)
 
 static struct list *pick_node(struct storm *storm, struct list *list)
 {
-    struct list *chosen = NULL;
+    struct list *chosen = nullptr;
     size_t seen = 0;
     LIST_FOR_EACH (node, list)
         if (random_below(storm->random, ++seen) == 0)
@@ -28,14 +28,14 @@ static struct list *pick_node(struct storm *storm, struct list *list)
     return chosen;
 }
 
-/* The scripted side of some open connection, or NULL. */
+/* The scripted side of some open connection, or nullptr. */
 static struct speaker *pick_speaker(struct storm *storm)
 {
     struct list *node = pick_node(storm, &storm->world->ends);
-    struct wire_end *end = node ? CONTAINER_OF(node, struct wire_end, node) : NULL;
+    struct wire_end *end = node ? CONTAINER_OF(node, struct wire_end, node) : nullptr;
     end = end && !end->is_scripted ? end->other : end;
     if (!end)
-        return NULL;
+        return nullptr;
     struct speaker *speaker = CONTAINER_OF(end->transport.owner, struct speaker, task);
     if (!speaker->welcome)
         storm_mark_disturbed(speaker);
@@ -104,10 +104,10 @@ static void listener_changes(struct storm *storm)
 
 static void configure(struct storm *storm)
 {
-    struct buffer yaml = {0};
+    struct buffer yaml = {};
     storm_plan_config(storm, &yaml);
     NARRATE("%s", yaml.block);
-    storm->has_reloaded = storm->hop != NULL;
+    storm->has_reloaded = storm->hop != nullptr;
     if (storm->has_reloaded)
         hop_reload(storm->hop, "%s", yaml.block);
     else
@@ -163,7 +163,7 @@ static void start_call(struct storm *storm)
     size_t count = world_call_count(storm->world);
     struct request request = storm_plan_request(storm, &storm->dossiers[count]);
     struct call *neighbour = world_call(storm->world, random_below(storm->random, 2 * count));
-    struct speaker *shared = neighbour ? neighbour->request.connection : NULL;
+    struct speaker *shared = neighbour ? neighbour->request.connection : nullptr;
     if (shared && shared->transport && !shared->is_leaving && !shared->closes_when_flushed) {
         request.connection = shared;
         request.protocol = neighbour->request.protocol;
@@ -224,7 +224,7 @@ static void set_stage(struct storm *storm)
     storm->hop->observe = note_route;
     world->before_turn = maybe_inject_fault;
     /* Spare wake-ups could also hide a fault, so half of the runs have none. */
-    world->at_rest = storm_chance(storm, 50) ? storm_check_rest : NULL;
+    world->at_rest = storm_chance(storm, 50) ? storm_check_rest : nullptr;
 }
 
 /* Only `mode: observe` waits for ever. With no such exchange, every connection times out by itself. */
@@ -232,7 +232,7 @@ static void play_out(struct storm *storm)
 {
     struct world *world = storm->world;
     world_run_for(world, LONGER_THAN_ANY_LIMIT);
-    world->before_turn = NULL;
+    world->before_turn = nullptr;
     world_run_for(world, LONGER_THAN_ANY_LIMIT);
     for (size_t i = 0; i < world_call_count(world); i++)
         if (world_call(world, i)->records == 0 && world_call(world, i)->conversation.speaker)

@@ -10,13 +10,11 @@
 #include "hop.h"
 #include "origin.h"
 
-enum {
-    STORM_ORIGINS = 3,
-    STORM_FIRST_PORT = 9001,
-    STORM_ROUTES = 3,
-    STORM_MOST_CALLS = 12,
-    STORM_MOST_FAULTS = 8,
-};
+constexpr int STORM_ORIGINS = 3;
+constexpr int STORM_FIRST_PORT = 9001;
+constexpr int STORM_ROUTES = 3;
+constexpr int STORM_MOST_CALLS = 12;
+constexpr int STORM_MOST_FAULTS = 8;
 
 /* What is known of one call besides its own struct. */
 struct dossier {

@@ -14,7 +14,7 @@ struct duration storm_plan_delay(struct storm *storm)
 
 struct weather storm_plan_weather(struct storm *storm)
 {
-    struct weather weather = {0};
+    struct weather weather = {};
     weather.latency = milliseconds(PICK_NUMBER(0, 0, 1, 5));
     weather.jitter = milliseconds(PICK_NUMBER(0, 0, 3));
     weather.grain.ns = PICK_NUMBER(1 << TIMER_TICK_BITS, 1 << 20, 1 << 22);
@@ -104,11 +104,11 @@ void storm_plan_config(struct storm *storm, struct buffer *yaml)
 
 static struct body plan_body(struct storm *storm)
 {
-    struct body body = {0};
+    struct body body = {};
     body.size = storm_chance(storm, 8) ? random_below(storm->random, storm->largest_body)
                                        : (size_t)PICK_NUMBER(0, 1, 10, 100, 2000);
     body.framing = storm_chance(storm, 50) ? BODY_STREAMED : BODY_SIZED;
-    body.trailers = storm_chance(storm, 20) ? "x-sum: 1\n" : NULL;
+    body.trailers = storm_chance(storm, 20) ? "x-sum: 1\n" : nullptr;
     if (storm_chance(storm, 30)) {
         body.piece = 1 + body.size / (size_t)PICK_NUMBER(1, 2, 5);
         body.pause = milliseconds(PICK_NUMBER(1, 5, 10, 20, 50));

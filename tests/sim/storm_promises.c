@@ -39,7 +39,7 @@ static bool was_never_held_up(const struct storm *storm)
 
 static bool was_disturbed(const struct subject *subject)
 {
-    return subject->call->request.connection->context != NULL;
+    return subject->call->request.connection->context != nullptr;
 }
 
 static void check_one_outcome(const struct subject *subject)
@@ -234,7 +234,7 @@ static void wake_exchange(struct exchange *exchange)
     const struct attempt *attempts[] = {exchange->course.running[0], exchange->course.running[1], exchange->chosen};
     bool is_http2 = exchange->record.request->version == HTTP_2;
     bool is_queued = false, is_blocked = waits_for_window(exchange->client, is_http2);
-    wake_wire(is_http2 ? exchange->client : NULL);
+    wake_wire(is_http2 ? exchange->client : nullptr);
     for (size_t i = 0; i < COUNT_OF(attempts); i++) {
         if (!attempts[i])
             continue;
@@ -278,7 +278,7 @@ void storm_check_rest(struct world *world)
     }
     LIST_FOR_EACH (node, &storm->hop->proxy.exchanges)
         wake_exchange(CONTAINER_OF(node, struct exchange, node));
-    world->before_turn = NULL;
+    world->before_turn = nullptr;
     world_settle(world);
     world->before_turn = before_turn;
     REQUIRE(world->movements == movements, "a wake-up was missed");

@@ -26,7 +26,7 @@ static void spreads_backoff_over_a_range_that_doubles(void **state)
 {
     struct scene *scene = scene_begin(state, "budget: 5s, retry: {attempts: 3, backoff: 100ms}");
     ORIGIN_ANSWERS(scene->first, UNAVAILABLE());
-    struct duration shortest[2] = {FOREVER, FOREVER}, longest[2] = {{0}};
+    struct duration shortest[2] = {FOREVER, FOREVER}, longest[2] = {};
     for (int round = 0; round < 100; round++) {
         const struct delivery *delivery = scene_play(scene, GET)->deliveries;
         for (int retry = 1; retry >= 0; retry--, delivery = delivery->earlier) {
@@ -225,5 +225,5 @@ int main(void)
         TO_HTTP2(finishes_streams_that_a_goaway_covers),
         TO_HTTP2(does_not_queue_behind_a_full_socket),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -48,7 +48,7 @@ static void leaves_other_requests_alone(void **state)
     struct scene *scene = scene_begin(state, "budget: 500ms");
     ORIGIN_ANSWERS(scene->first, {.after = milliseconds(100), .status = 200});
     struct call *leaver = scene_start(scene, (struct request){.patience = milliseconds(50)});
-    struct speaker *shared = scene->front == HTTP2 ? leaver->request.connection : NULL;
+    struct speaker *shared = scene->front == HTTP2 ? leaver->request.connection : nullptr;
     struct call *call = scene_play(scene, (struct request){.connection = shared});
     assert_answered(call, 200, 100);
     assert_int_equal(scene->first->connections, scene->back == HTTP2 ? 1 : 2);
@@ -139,5 +139,5 @@ int main(void)
         IN_EVERY_PROTOCOL(keeps_the_old_deadline_across_a_reload),
         SCENARIO(forwards_nothing_that_a_goaway_will_disown, HTTP2, HTTP1),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -3,13 +3,11 @@
 #include "curfew/config/load.h"
 #include "scene.h"
 
-enum {
-    SEEDS = 1500,
-    CALLS_PER_SEED = 6,
-    UPSTREAMS = 3,
-    SERVERS_PER_UPSTREAM = 2,
-    FIRST_PORT = 9001,
-};
+constexpr int SEEDS = 1500;
+constexpr int CALLS_PER_SEED = 6;
+constexpr int UPSTREAMS = 3;
+constexpr int SERVERS_PER_UPSTREAM = 2;
+constexpr int FIRST_PORT = 9001;
 
 /* The timer wheel ticks this often, so each timer in a row can add as much. */
 #define TICK milliseconds(1)
@@ -83,7 +81,7 @@ static struct trial begin_trial(uint64_t seed, struct reaction (*script)(struct 
     for (size_t i = 0; i < COUNT_OF(trial.origins); i++)
         trial.origins[i]->script = script;
     hop_new(trial.world, "%.*s", TEXT_ARGUMENTS(buffer_text(&trial.yaml)));
-    trial.config = config_load_text(buffer_text(&trial.yaml), "ladder.yaml", &(struct buffer){0});
+    trial.config = config_load_text(buffer_text(&trial.yaml), "ladder.yaml", &(struct buffer){});
     trial.route = trial.config->routes.items;
     return trial;
 }
@@ -110,9 +108,10 @@ static struct call *play(struct trial *trial, struct ladder *ladder)
     request.idempotent = trial->route->idempotent || !is_post;
     request.has_key = has_key;
     *ladder = ladder_build(trial->route, request);
-    struct call *call = call_start(trial->world, (struct request){.protocol = one_in(random, 2) ? HTTP1 : HTTP2,
-                                                                  .method = is_post ? "POST" : "GET",
-                                                                  .fields = has_key ? "Idempotency-Key: k\n" : NULL});
+    struct call *call =
+        call_start(trial->world, (struct request){.protocol = one_in(random, 2) ? HTTP1 : HTTP2,
+                                                  .method = is_post ? "POST" : "GET",
+                                                  .fields = has_key ? "Idempotency-Key: k\n" : nullptr});
     world_run_for(trial->world, seconds(8));
     REQUIRE(call->records == 1, "seed %llu: the call did not end", (unsigned long long)trial->seed);
     return call;
@@ -154,9 +153,8 @@ static void upset_listeners(struct trial *trial)
                                                                  : LISTENER_ACCEPTS;
 }
 
-static void no_failure_exceeds_the_worst_case(void **state)
+static void no_failure_exceeds_the_worst_case(void **)
 {
-    (void)state;
     unsigned whole_waits = 0, full_repeats = 0;
     for (uint64_t seed = 1; seed <= SEEDS; seed++) {
         struct trial trial = begin_trial(seed, fail_somehow);
@@ -180,9 +178,8 @@ static void no_failure_exceeds_the_worst_case(void **state)
     assert_true(full_repeats > SEEDS / 50);
 }
 
-static struct reaction never_answer(struct delivery *delivery)
+static struct reaction never_answer(struct delivery *)
 {
-    (void)delivery;
     return NO_ANSWER;
 }
 
@@ -201,9 +198,8 @@ static bool is_certain(const struct route_config *route, const struct ladder *la
            duration_less(ladder->longest_hang, ladder->worst_case);
 }
 
-static void silent_upstreams_take_what_the_time_line_shows(void **state)
+static void silent_upstreams_take_what_the_time_line_shows(void **)
 {
-    (void)state;
     unsigned certain = 0;
     for (uint64_t seed = 1; seed <= SEEDS; seed++) {
         struct trial trial = begin_trial(seed, never_answer);
@@ -225,15 +221,13 @@ static void silent_upstreams_take_what_the_time_line_shows(void **state)
     assert_true(certain > SEEDS / 20);
 }
 
-static struct reaction fail_at_once(struct delivery *delivery)
+static struct reaction fail_at_once(struct delivery *)
 {
-    (void)delivery;
     return (struct reaction){.status = 503};
 }
 
-static void quick_failures_reach_the_most_deliveries(void **state)
+static void quick_failures_reach_the_most_deliveries(void **)
 {
-    (void)state;
     unsigned compared = 0;
     for (uint64_t seed = 1; seed <= SEEDS; seed++) {
         struct trial trial = begin_trial(seed, fail_at_once);
@@ -259,5 +253,5 @@ int main(void)
         cmocka_unit_test(silent_upstreams_take_what_the_time_line_shows),
         cmocka_unit_test(quick_failures_reach_the_most_deliveries),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

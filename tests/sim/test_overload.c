@@ -63,7 +63,7 @@ static void judge(const char *name, const struct requirement *requirement, const
 static void reaches_its_figures(void **state)
 {
     const struct overload_case *kind = *state;
-    struct result results[MOST_REQUIREMENTS] = {0};
+    struct result results[MOST_REQUIREMENTS] = {};
     for (uint64_t seed = 0; seed < run_count; seed++)
         run_once(kind, seed, results);
     for (size_t index = 0; index < MOST_REQUIREMENTS && kind->requirements[index].figure; index++)
@@ -71,9 +71,8 @@ static void reaches_its_figures(void **state)
 }
 
 /* Shows that the cases are hard: the modelled upstream does collapse. */
-static void with_no_limit_nothing_is_answered_in_time(void **state)
+static void with_no_limit_nothing_is_answered_in_time(void **)
 {
-    (void)state;
     struct scenario scenario = twice_capacity(&(struct dice){.typical = true});
     scenario.rules.mode = CONCURRENCY_NONE;
     struct run run = {&scenario, 1, simulate(&scenario, 1)};
@@ -84,9 +83,9 @@ static void with_no_limit_nothing_is_answered_in_time(void **state)
 int main(void)
 {
     const char *runs = getenv("OVERLOAD_RUNS");
-    wants_table = runs != NULL;
+    wants_table = runs != nullptr;
     if (runs)
-        run_count = (unsigned)size_max(2, strtoul(runs, NULL, 10));
+        run_count = (unsigned)size_max(2, strtoul(runs, nullptr, 10));
 
     struct CMUnitTest tests[OVERLOAD_CASE_COUNT + 1] = {cmocka_unit_test(with_no_limit_nothing_is_answered_in_time)};
     for (size_t index = 0; index < OVERLOAD_CASE_COUNT; index++)
@@ -95,5 +94,5 @@ int main(void)
             .test_func = reaches_its_figures,
             .initial_state = (void *)&overload_cases[index],
         };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

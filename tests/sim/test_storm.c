@@ -10,10 +10,8 @@
 
 #include "storm.h"
 
-enum {
-    USUAL_SEEDS = 4000,
-    ENOUGH_TO_REACH_EVERYTHING = 2000,
-};
+constexpr int USUAL_SEEDS = 4000;
+constexpr int ENOUGH_TO_REACH_EVERYTHING = 2000;
 
 static char replay_hint[80];
 
@@ -66,8 +64,8 @@ int main(int argument_count, char **arguments)
         fputs("usage: sim_storm [SEED | FIRST COUNT]\n", stderr);
         return 2;
     }
-    struct storm_tally tally = {0};
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    struct storm_tally tally = {};
+    setvbuf(stdout, nullptr, _IOLBF, 0);
     signal(SIGABRT, print_replay_hint);
     for (uint64_t seed = first; seed < first + count; seed++) {
         snprintf(replay_hint, sizeof replay_hint, "to replay: sim_storm %ju\n", (uintmax_t)seed);

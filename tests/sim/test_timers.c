@@ -202,5 +202,5 @@ int main(void)
         IN_EVERY_PROTOCOL(delivers_a_timely_response_to_a_slow_reader),
         IN_EVERY_PROTOCOL(only_notes_the_deadline_when_observing),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -5,9 +5,7 @@
 #include "curfew/base/memory.h"
 #include "scene.h"
 
-enum {
-    SERVERS = 3,
-};
+constexpr int SERVERS = 3;
 
 struct fleet {
     struct world *world;
@@ -76,9 +74,8 @@ static void play_load(struct world *world, struct request request, double per_se
     world_run_out(world);
 }
 
-static void three_hops_retry_at_one_layer_only(void **state)
+static void three_hops_retry_at_one_layer_only(void **)
 {
-    (void)state;
     const struct reaction failures[] = {{.status = 503}, {.ending = THEN_RESET}, NO_ANSWER};
     for (size_t i = 0; i < COUNT_OF(failures); i++) {
         struct world *world = world_new(i);
@@ -96,9 +93,8 @@ static void three_hops_retry_at_one_layer_only(void **state)
     }
 }
 
-static void sustained_failure_adds_under_a_quarter_to_the_load(void **state)
+static void sustained_failure_adds_under_a_quarter_to_the_load(void **)
 {
-    (void)state;
     struct fleet fleet = fleet_new("budget: 1s, retry: {attempts: 3}");
     for (size_t i = 0; i < SERVERS; i++)
         ORIGIN_ANSWERS(fleet.origins[i], {.after = milliseconds(2), .status = 503});
@@ -128,9 +124,8 @@ static double p99_with_a_slow_tail(const char *route_keys, double *load)
     return p99;
 }
 
-static void hedging_cuts_the_tail_tenfold_for_little(void **state)
+static void hedging_cuts_the_tail_tenfold_for_little(void **)
 {
-    (void)state;
     double load, plain = p99_with_a_slow_tail("budget: 2s", &load);
     double hedged = p99_with_a_slow_tail("budget: 2s, hedge: auto", &load);
     print_message("p99 from %.1f ms to %.1f ms, for %.1f%% more requests\n", plain, hedged, 100 * (load - 1));
@@ -138,9 +133,8 @@ static void hedging_cuts_the_tail_tenfold_for_little(void **state)
     assert_true(load <= 1.06);
 }
 
-static void recovers_within_two_seconds_of_a_server_hanging(void **state)
+static void recovers_within_two_seconds_of_a_server_hanging(void **)
 {
-    (void)state;
     struct fleet fleet = fleet_new("budget: 500ms");
     offer_load(fleet.world, GET, 1000, seconds(2));
     ORIGIN_ANSWERS(fleet.origins[0], NO_ANSWER);
@@ -170,26 +164,23 @@ static double share_of_one_that(struct reaction reacts, double per_second)
     return share;
 }
 
-static void a_server_ten_times_slower_gets_under_a_tenth(void **state)
+static void a_server_ten_times_slower_gets_under_a_tenth(void **)
 {
-    (void)state;
     const struct reaction slow = {.after = milliseconds(100), .status = 200};
     assert_true(share_of_one_that(slow, 1000) < 0.1);
     assert_true(share_of_one_that(slow, 20) < 0.1);
 }
 
-static void a_server_that_fails_fast_attracts_nothing(void **state)
+static void a_server_that_fails_fast_attracts_nothing(void **)
 {
-    (void)state;
     assert_true(share_of_one_that((struct reaction){.status = 503}, 1000) < 0.01);
     assert_true(share_of_one_that((struct reaction){.ending = THEN_RESET}, 1000) < 0.01);
     /* This may be one caller's quota, so it keeps its turn, but no more than that. */
     assert_true(share_of_one_that((struct reaction){.status = 429}, 1000) < 0.34);
 }
 
-static void unfair_waits_eject_nobody(void **state)
+static void unfair_waits_eject_nobody(void **)
 {
-    (void)state;
     const struct request unfair[] = {
         {.fields = "Request-Timeout-Ms: 30\n"},
         {.patience = milliseconds(20)},
@@ -218,5 +209,5 @@ int main(void)
         cmocka_unit_test(a_server_that_fails_fast_attracts_nothing),
         cmocka_unit_test(unfair_waits_eject_nobody),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

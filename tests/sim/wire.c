@@ -4,9 +4,7 @@
 
 #include "curfew/base/memory.h"
 
-enum {
-    AMPLE_CAPACITY = 256 << 10,
-};
+constexpr int AMPLE_CAPACITY = 256 << 10;
 
 struct segment {
     struct list node;
@@ -32,7 +30,7 @@ static void on_alarm(struct task *task)
 
 static struct segment *first_segment(const struct wire_end *end)
 {
-    return list_is_empty(&end->inbox) ? NULL : CONTAINER_OF(end->inbox.next, struct segment, node);
+    return list_is_empty(&end->inbox) ? nullptr : CONTAINER_OF(end->inbox.next, struct segment, node);
 }
 
 static void drop_segment(struct wire_end *end, struct segment *segment)
@@ -189,7 +187,7 @@ static void close_end(struct transport *transport)
     if (end->other && (end->resets_on_close || unread))
         send_reset(end->other);
     if (end->other)
-        end->other->other = NULL;
+        end->other->other = nullptr;
     poll_soon(end->other);
 
     while (first_segment(end))
@@ -233,7 +231,7 @@ static struct listener *find_listener(struct world *world, uint16_t port)
     LIST_FOR_EACH (node, &world->listeners)
         if (CONTAINER_OF(node, struct listener, node)->port == port)
             return CONTAINER_OF(node, struct listener, node);
-    return NULL;
+    return nullptr;
 }
 
 struct transport *wire_dial(struct world *world, uint16_t port, struct task *owner)
@@ -248,7 +246,7 @@ struct transport *wire_dial(struct world *world, uint16_t port, struct task *own
     } else if (listener->state == LISTENER_IGNORES) {
         end->established = NEVER;
     } else {
-        end->other = end_new(world, NULL);
+        end->other = end_new(world, nullptr);
         end->other->other = end;
         end->other->transport.writable = true;
         listener->accept(listener, &end->other->transport);
@@ -282,7 +280,7 @@ static void lose_connection(struct wire_end *end)
     if (!has_come(end, end->fin_arrives))
         end->fin_arrives = NEVER;
     end->reset_arrives = end->established = end->world->now;
-    end->other = NULL;
+    end->other = nullptr;
     poll_soon(end);
 }
 

@@ -6,7 +6,7 @@
 struct wire_end {
     struct transport transport;
     struct world *world;
-    struct wire_end *other; /* NULL once that has closed */
+    struct wire_end *other; /* nullptr once that has closed */
     struct list node, to_poll;
     struct task alarm;
 

@@ -10,11 +10,9 @@
 
 /* On a tick of the timer wheel, and far enough from zero that nothing mistakes it for "unset". */
 #define BEGINNING ((struct instant){INT64_C(1) << 40})
-#define WALL_AT_ZERO (INT64_C(1800000000) * NS_PER_SECOND)
+#define WALL_AT_ZERO (INT64_C(1'800'000'000) * NS_PER_SECOND)
 
-enum {
-    MOST_TURNS_AT_ONE_INSTANT = 10 * 1000 * 1000,
-};
+constexpr int MOST_TURNS_AT_ONE_INSTANT = 10 * 1000 * 1000;
 
 void violation(const char *format, ...)
 {
@@ -124,7 +122,7 @@ static void tell_residents(struct world *world, size_t step)
 
 void world_free(struct world *world)
 {
-    world->before_turn = world->at_rest = NULL;
+    world->before_turn = world->at_rest = nullptr;
     tell_residents(world, 0);
     world_run_out(world);
     tell_residents(world, 1);
@@ -133,7 +131,7 @@ void world_free(struct world *world)
     REQUIRE(timer_wheel_next(&world->scheduler.alarms).ns == NEVER.ns, "a timer was left running");
     tell_residents(world, 2);
 
-    diagnostic_set_sink(NULL, NULL);
+    diagnostic_set_sink(nullptr, nullptr);
     buffer_clear(&world->calls);
     buffer_clear(&world->diagnostics);
     ptrdiff_t leaked = memory_blocks_in_use() - world->blocks_before;

@@ -28,7 +28,7 @@ struct weather {
 /* Something that lives in a world. */
 struct resident {
     struct list node;
-    /* All three may be NULL. The world calls each on every resident before it goes on to the next. */
+    /* All three may be nullptr. The world calls each on every resident before it goes on to the next. */
     void (*withdraw)(struct resident *resident);
     void (*stop)(struct resident *resident);
     void (*free)(struct resident *resident);
@@ -60,7 +60,7 @@ struct world {
     struct buffer diagnostics; /* what an operator would have been told */
     uint64_t deliveries;
     uint64_t movements;      /* counts what curfew can be seen to do */
-    const char *nonsense;    /* why a scripted peer could not parse what it heard, or NULL */
+    const char *nonsense;    /* why a scripted peer could not parse what it heard, or nullptr */
     bool has_been_congested; /* a write of curfew's has had to wait for its reader */
     ptrdiff_t blocks_before;
 
@@ -85,5 +85,5 @@ void world_run_for(struct world *world, struct duration duration);
 void world_run_out(struct world *world);
 
 /* Ends the process with a message. Unlike cmocka's assertions, it also serves the fuzzers. */
-_Noreturn void violation(const char *format, ...) PRINTF_LIKE(1);
+PRINTF_LIKE(1) [[noreturn]] void violation(const char *format, ...);
 #define REQUIRE(condition, ...) ((condition) ? (void)0 : violation(__VA_ARGS__))

@@ -2,7 +2,7 @@
 
 struct config *load_valid_at(struct text yaml, const char *path)
 {
-    struct buffer errors = {0};
+    struct buffer errors = {};
     struct config *config = config_load_text(yaml, path, &errors);
     assert_text_equal(buffer_text(&errors), "");
     assert_non_null(config);
@@ -16,7 +16,7 @@ struct config *load_valid(const char *yaml)
 
 static bool gives_errors(struct text yaml, const char *path, const char *errors)
 {
-    struct buffer actual = {0}, expected = {0};
+    struct buffer actual = {}, expected = {};
     for (struct text rest = text_from_string(errors); rest.length;) {
         struct text line = text_cut(&rest, '\n');
         buffer_printf(&expected, "%s:%.*s\n", path, TEXT_ARGUMENTS(line));

@@ -78,9 +78,8 @@ static void end_a_crowd(enum ticket_outcome outcome)
         leave(first + index, outcome);
 }
 
-static void a_passing_queue_is_served_in_order(void **state)
+static void a_passing_queue_is_served_in_order(void **)
 {
-    (void)state;
     begin(CONCURRENCY_FIXED, 1);
     struct ticket *running = arrive(5000, ADMISSION_GO);
     struct ticket *older = arrive(5000, ADMISSION_WAIT);
@@ -94,9 +93,8 @@ static void a_passing_queue_is_served_in_order(void **state)
     assert_int_equal(status().queued, 1);
 }
 
-static void a_standing_queue_is_served_newest_first(void **state)
+static void a_standing_queue_is_served_newest_first(void **)
 {
-    (void)state;
     begin(CONCURRENCY_FIXED, 1);
     struct ticket *running = arrive(5000, ADMISSION_GO);
     struct ticket *older = arrive(5000, ADMISSION_WAIT);
@@ -109,9 +107,8 @@ static void a_standing_queue_is_served_newest_first(void **state)
 }
 
 /* Each caller asks again as soon as it is answered, so the queue neither grows nor empties. */
-static void a_lasting_queue_that_fits_the_budget_starves_nobody(void **state)
+static void a_lasting_queue_that_fits_the_budget_starves_nobody(void **)
 {
-    (void)state;
     begin(CONCURRENCY_FIXED, 1);
     struct ticket *running = arrive(5000, ADMISSION_GO);
     for (int count = 0; count < 20; count++)
@@ -126,9 +123,8 @@ static void a_lasting_queue_that_fits_the_budget_starves_nobody(void **state)
     }
 }
 
-static void priority_comes_first_and_then_first_attempts(void **state)
+static void priority_comes_first_and_then_first_attempts(void **)
 {
-    (void)state;
     begin(CONCURRENCY_FIXED, 1);
     struct ticket *running = arrive(5000, ADMISSION_GO);
     for (enum priority priority = PRIORITY_LOW; priority < PRIORITY_COUNT; priority++) {
@@ -142,9 +138,8 @@ static void priority_comes_first_and_then_first_attempts(void **state)
     }
 }
 
-static void a_ticket_that_leaves_the_queue_is_never_sent(void **state)
+static void a_ticket_that_leaves_the_queue_is_never_sent(void **)
 {
-    (void)state;
     begin(CONCURRENCY_FIXED, 1);
     struct ticket *running = arrive(5000, ADMISSION_GO);
     leave(arrive(5000, ADMISSION_WAIT), TICKET_ABANDONED);
@@ -155,9 +150,8 @@ static void a_ticket_that_leaves_the_queue_is_never_sent(void **state)
     assert_int_equal(status().in_flight, 0);
 }
 
-static void a_ticket_is_shed_when_it_can_no_longer_finish(void **state)
+static void a_ticket_is_shed_when_it_can_no_longer_finish(void **)
 {
-    (void)state;
     begin(CONCURRENCY_FIXED, 1);
     answer_one_by_one(20, 80);
     struct ticket *running = arrive(5000, ADMISSION_GO);
@@ -176,9 +170,8 @@ static void a_ticket_is_shed_when_it_can_no_longer_finish(void **state)
     assert_int_equal(status().shed, 3);
 }
 
-static void the_lowest_is_shed_as_soon_as_its_turn_cannot_come(void **state)
+static void the_lowest_is_shed_as_soon_as_its_turn_cannot_come(void **)
 {
-    (void)state;
     begin(CONCURRENCY_FIXED, 1);
     answer_one_by_one(100, 100);
     arrive(1000, ADMISSION_GO);
@@ -192,9 +185,8 @@ static void the_lowest_is_shed_as_soon_as_its_turn_cannot_come(void **state)
     expect_quiet();
 }
 
-static void the_queue_is_bounded_without_deadlines(void **state)
+static void the_queue_is_bounded_without_deadlines(void **)
 {
-    (void)state;
     begin(CONCURRENCY_FIXED, 1);
     arrive(0, ADMISSION_GO);
     struct ticket *oldest = arrive(0, ADMISSION_WAIT);
@@ -207,9 +199,8 @@ static void the_queue_is_bounded_without_deadlines(void **state)
     assert_string_equal(ticket_shed_phrase(oldest), "the queue was full");
 }
 
-static void retry_after_is_the_time_that_the_queue_needs(void **state)
+static void retry_after_is_the_time_that_the_queue_needs(void **)
 {
-    (void)state;
     begin(CONCURRENCY_FIXED, 1);
     assert_int_equal(admission_retry_after(&fixture.admission).ns, seconds(1).ns);
     answer_one_by_one(100, 100);
@@ -219,9 +210,8 @@ static void retry_after_is_the_time_that_the_queue_needs(void **state)
     assert_int_equal(admission_retry_after(&fixture.admission).ns, seconds(5).ns);
 }
 
-static void a_stream_holds_a_permit_only_under_a_number(void **state)
+static void a_stream_holds_a_permit_only_under_a_number(void **)
 {
-    (void)state;
     begin(CONCURRENCY_FIXED, 1);
     struct ticket *stream = arrive(0, ADMISSION_GO);
     admission_answered(&fixture.admission, stream, fixture.now);
@@ -238,9 +228,8 @@ static void a_stream_holds_a_permit_only_under_a_number(void **state)
     assert_int_equal(status().in_flight, 0);
 }
 
-static void an_observed_ticket_goes_and_says_what_would_have_happened(void **state)
+static void an_observed_ticket_goes_and_says_what_would_have_happened(void **)
 {
-    (void)state;
     begin(CONCURRENCY_FIXED, 1);
     assert_null(ticket_shed_phrase(arrive_as((struct ticket){.observed = true}, 100, ADMISSION_GO)));
     struct ticket *excess = arrive_as((struct ticket){.observed = true}, 100, ADMISSION_GO);
@@ -250,9 +239,8 @@ static void an_observed_ticket_goes_and_says_what_would_have_happened(void **sta
     assert_int_equal(status().shed, 0);
 }
 
-static void a_reload_applies_to_tickets_that_wait(void **state)
+static void a_reload_applies_to_tickets_that_wait(void **)
 {
-    (void)state;
     begin(CONCURRENCY_FIXED, 1);
     arrive(5000, ADMISSION_GO);
     struct ticket *second = arrive(5000, ADMISSION_WAIT);
@@ -265,9 +253,8 @@ static void a_reload_applies_to_tickets_that_wait(void **state)
     assert_false(admission_is_limiting(&fixture.admission));
 }
 
-static void misses_set_a_limit_that_outlives_a_reload_and_lifts_when_unneeded(void **state)
+static void misses_set_a_limit_that_outlives_a_reload_and_lifts_when_unneeded(void **)
 {
-    (void)state;
     begin(CONCURRENCY_AUTO, 0);
     end_a_crowd(TICKET_MISSED);
     admission_configure(&fixture.admission, (struct concurrency_rules){.mode = CONCURRENCY_AUTO});
@@ -282,9 +269,8 @@ static void misses_set_a_limit_that_outlives_a_reload_and_lifts_when_unneeded(vo
     assert_int_equal(status().limit, 0);
 }
 
-static void a_limit_leaves_an_untroubled_route_alone(void **state)
+static void a_limit_leaves_an_untroubled_route_alone(void **)
 {
-    (void)state;
     begin(CONCURRENCY_AUTO, 0);
     struct admission_lane other;
     admission_lane_init(&other);
@@ -296,9 +282,8 @@ static void a_limit_leaves_an_untroubled_route_alone(void **state)
         arrive_as((struct ticket){.lane = &other}, 200, ADMISSION_GO);
 }
 
-static void only_misses_under_auto_set_a_limit(void **state)
+static void only_misses_under_auto_set_a_limit(void **)
 {
-    (void)state;
     begin(CONCURRENCY_AUTO, 0);
     end_a_crowd(TICKET_FAILED);
     end_a_crowd(TICKET_SUPERSEDED);
@@ -310,9 +295,8 @@ static void only_misses_under_auto_set_a_limit(void **state)
     assert_false(status().limiting);
 }
 
-static void a_quick_route_is_not_expected_to_take_as_long_as_a_slow_one(void **state)
+static void a_quick_route_is_not_expected_to_take_as_long_as_a_slow_one(void **)
 {
-    (void)state;
     struct limit limit = {.phase = LIMIT_STEERING, .slowdown = 1, .base = 0.1, .latency = 0.12};
     struct limit_lane quick = {.base = 0.005, .latency = 0.095};
     assert_float_equal(limit_expected_latency(&limit, &quick), 0.025, 1e-6);
@@ -338,5 +322,5 @@ int main(void)
         cmocka_unit_test(only_misses_under_auto_set_a_limit),
         cmocka_unit_test(a_quick_route_is_not_expected_to_take_as_long_as_a_slow_one),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -11,9 +11,8 @@ static int64_t parsed_ns(const char *string)
     return duration_parse(text_from_string(string), &duration) ? duration.ns : -1;
 }
 
-static void durations_are_read_exactly(void **state)
+static void durations_are_read_exactly(void **)
 {
-    (void)state;
     assert_int_equal(parsed_ns("250ms"), 250 * NS_PER_MS);
     assert_int_equal(parsed_ns("500 ms"), 500 * NS_PER_MS);
     assert_int_equal(parsed_ns("0.29s"), 290 * NS_PER_MS);
@@ -26,18 +25,16 @@ static void durations_are_read_exactly(void **state)
         assert_int_equal(parsed_ns(bad[i]), -1);
 }
 
-static void durations_are_written_as_they_are_read(void **state)
+static void durations_are_written_as_they_are_read(void **)
 {
-    (void)state;
     const char *const spellings[] = {"0ms", "0.5ms", "250ms", "1s", "1.5s", "90s", "2m", "24h"};
     for (size_t i = 0; i < COUNT_OF(spellings); i++)
         assert_string_equal(duration_format((struct duration){parsed_ns(spellings[i])}).string, spellings[i]);
     assert_string_equal(duration_format(FOREVER).string, "none");
 }
 
-static void time_arithmetic_saturates(void **state)
+static void time_arithmetic_saturates(void **)
 {
-    (void)state;
     struct instant now = {5};
     assert_int_equal(instant_add(now, FOREVER).ns, NEVER.ns);
     assert_int_equal(time_until(NEVER, now).ns, FOREVER.ns);
@@ -51,9 +48,8 @@ static int64_t rfc3339_ms(const char *string)
     return calendar_parse_rfc3339(text_from_string(string), &time) ? time.ns / NS_PER_MS : -1;
 }
 
-static void dates_go_both_ways(void **state)
+static void dates_go_both_ways(void **)
 {
-    (void)state;
     const int64_t ms = INT64_C(1772357400250);
     struct date_string storage;
     struct wall_time time = {ms * NS_PER_MS + 999999};
@@ -70,15 +66,14 @@ static void dates_go_both_ways(void **state)
 
 static void assert_json(struct text text, const char *expected)
 {
-    struct buffer out = {0};
+    struct buffer out = {};
     json_append_string(&out, text);
     assert_text_equal(buffer_text(&out), expected);
     buffer_clear(&out);
 }
 
-static void json_strings_are_always_valid(void **state)
+static void json_strings_are_always_valid(void **)
 {
-    (void)state;
     assert_json(TEXT("a\"b\\c\n\0"), "\"a\\\"b\\\\c\\u000a\\u0000\"");
     assert_json(TEXT("caf\xc3\xa9 \xf0\x9f\x8c\x99"), "\"caf\xc3\xa9 \xf0\x9f\x8c\x99\"");
     assert_json(TEXT("\xc3"), "\"\\ufffd\"");
@@ -109,15 +104,14 @@ static void assert_byte_is_noticed(size_t length, size_t place, char byte)
     assert_int_equal(text_is_made_of(text, "-~"), ascii_is_alphanumeric(byte) || byte == '-' || byte == '~');
 
     size_t written = byte == '"' || byte == '\\' ? 2 : code < ' ' || code >= 0x7f ? strlen("\\u0000") : 1;
-    struct buffer json = {0};
+    struct buffer json = {};
     json_append_string(&json, text);
     assert_int_equal(buffer_length(&json), length - 1 + written + strlen("\"\""));
     buffer_clear(&json);
 }
 
-static void word_at_a_time_routines_see_every_byte(void **state)
+static void word_at_a_time_routines_see_every_byte(void **)
 {
-    (void)state;
     for (size_t length = 1; length <= 17; length++) {
         for (size_t place = 0; place < length; place++) {
             for (int byte = 0; byte < 256; byte++) {
@@ -128,9 +122,8 @@ static void word_at_a_time_routines_see_every_byte(void **state)
     }
 }
 
-static void numbers_and_copies_are_written_whole(void **state)
+static void numbers_and_copies_are_written_whole(void **)
 {
-    (void)state;
     struct digits storage;
     assert_text_equal(text_from_number(0, &storage), "0");
     assert_text_equal(text_from_number(10, &storage), "10");
@@ -140,18 +133,17 @@ static void numbers_and_copies_are_written_whole(void **state)
     text_write_hex(digits, UINT64_C(0x0123456789abcdef));
     assert_text_equal(((struct text){digits, sizeof digits}), "0123456789abcdef");
     for (size_t length = 0; length <= 40; length++) {
-        char copy[48] = {0};
+        char copy[48] = {};
         struct text text = text_first(TEXT("The quick brown fox jumps over a lazy dog"), length);
         assert_ptr_equal(text_copy(copy, text), copy + length);
         assert_true(text_equal(text_from_string(copy), text));
     }
 }
 
-static void a_buffer_hands_its_block_over_and_frees_it_when_empty(void **state)
+static void a_buffer_hands_its_block_over_and_frees_it_when_empty(void **)
 {
-    (void)state;
     ptrdiff_t before = memory_blocks_in_use();
-    struct buffer from = {0}, to = {0};
+    struct buffer from = {}, to = {};
     buffer_append(&from, TEXT("hello world"));
     const char *block = from.block;
     buffer_move(&to, &from, buffer_length(&from));
@@ -173,9 +165,8 @@ static bool range_has(const char *range, const char *ip)
     return cidr_contains(&cidr, address_ip(&address));
 }
 
-static void ranges_keep_to_their_family(void **state)
+static void ranges_keep_to_their_family(void **)
 {
-    (void)state;
     assert_true(range_has("10.0.0.0/9", "10.127.255.255"));
     assert_false(range_has("10.0.0.0/9", "10.128.0.0"));
     assert_true(range_has("10.0.0.0/8", "::ffff:10.1.2.3"));
@@ -198,5 +189,5 @@ int main(void)
         cmocka_unit_test(a_buffer_hands_its_block_over_and_frees_it_when_empty),
         cmocka_unit_test(ranges_keep_to_their_family),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

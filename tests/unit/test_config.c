@@ -3,9 +3,8 @@
 
 #include "config_support.h"
 
-static void a_minimal_file_gets_every_default(void **state)
+static void a_minimal_file_gets_every_default(void **)
 {
-    (void)state;
     struct config *config = load_valid(LISTEN UPSTREAMS ROUTES);
     assert_text_equal(config->name, "curfew");
     assert_int_equal(config->workers, 0);
@@ -36,9 +35,8 @@ static void a_minimal_file_gets_every_default(void **state)
     config_free(config);
 }
 
-static void a_minimal_route_gets_every_default(void **state)
+static void a_minimal_route_gets_every_default(void **)
 {
-    (void)state;
     struct config *config = load_valid(LISTEN UPSTREAMS ROUTES);
     const struct route_config *route = config->routes.items;
     assert_ptr_equal(route->upstream, &config->upstreams.items[0]);
@@ -64,9 +62,8 @@ static void a_minimal_route_gets_every_default(void **state)
     config_free(config);
 }
 
-static void top_level_keys_reach_their_members(void **state)
+static void top_level_keys_reach_their_members(void **)
 {
-    (void)state;
     struct config *config = load_valid(
         WITH_TOP("name: edge-1\nworkers: 3\nadmin: localhost:9901\naccess_log: none\ndrain: 0s\n"
                  "trusted_proxies: [10.0.0.0/8, \"::1\"]\ntracing: {otlp: \"https://collector/\", sample: 0.25}\n"
@@ -89,9 +86,8 @@ static void top_level_keys_reach_their_members(void **state)
     config_free(config);
 }
 
-static void upstream_keys_reach_their_members(void **state)
+static void upstream_keys_reach_their_members(void **)
 {
-    (void)state;
     struct config *config = load_valid(
         WITH_UPSTREAM("margin: 0ms, connect_timeout: 1m30s, pool_idle: 500 ms, concurrency: 7, host: b:81, tls: {}, "
                       "set_headers: {X-Key: \" k \", Cookie: ~}, pass_headers: authorization, health: {path: /up}, "
@@ -112,9 +108,8 @@ static void upstream_keys_reach_their_members(void **state)
     config_free(config);
 }
 
-static void route_keys_reach_their_members(void **state)
+static void route_keys_reach_their_members(void **)
 {
-    (void)state;
     struct config *config = load_valid(
         WITH_ROUTE("max_budget: 2s, min_budget: 3ms, reply_margin: 4ms, caller_timeout: 5s, first_byte: 6s, idle: 7s, "
                    "tunnel_idle: none, finish_within: 9s, mode: observe, hedge: 10ms, fallback: spare, priority: high, "
@@ -146,9 +141,8 @@ static void route_keys_reach_their_members(void **state)
     config_free(config);
 }
 
-static void sizes_have_decimal_and_binary_units(void **state)
+static void sizes_have_decimal_and_binary_units(void **)
 {
-    (void)state;
     static const struct {
         const char *yaml;
         uint64_t bytes;
@@ -168,9 +162,8 @@ static void sizes_have_decimal_and_binary_units(void **state)
     }
 }
 
-static void automatic_drain_outlasts_the_longest_request(void **state)
+static void automatic_drain_outlasts_the_longest_request(void **)
 {
-    (void)state;
     static const char *const cases[][2] = {
         {WITH_ROUTES("{upstream: api, budget: 20s}"), "20s"},
         {WITH_ROUTE("max_budget: 30s"), "30s"},
@@ -185,9 +178,8 @@ static void automatic_drain_outlasts_the_longest_request(void **state)
     }
 }
 
-static void listen_takes_every_form_of_address(void **state)
+static void listen_takes_every_form_of_address(void **)
 {
-    (void)state;
     static const char *const expected[] = {"0.0.0.0:1", "[::]:1", "127.0.0.1:2", "unix:/a", "unix:/b", "10.0.0.1:3"};
     struct config *config = load_valid(WITH_LISTEN("\n- :1\n- \"[::]:1\"\n- localhost:2\n- unix:/a\n- unix:///b\n"
                                                    "- {address: 10.0.0.1:3, half_close: wait, proxy_protocol: true}\n"
@@ -199,15 +191,14 @@ static void listen_takes_every_form_of_address(void **state)
     config_free(config);
 }
 
-static void server_urls_are_taken_apart(void **state)
+static void server_urls_are_taken_apart(void **)
 {
-    (void)state;
     static const struct {
         enum scheme scheme;
         uint16_t port;
         const char *host, *authority, *address;
     } expected[] = {
-        {SCHEME_HTTP, 80, "db_1.internal", "db_1.internal", NULL},
+        {SCHEME_HTTP, 80, "db_1.internal", "db_1.internal", nullptr},
         {SCHEME_HTTPS, 443, "10.0.0.1", "10.0.0.1", "10.0.0.1:443"},
         {SCHEME_H2C, 50051, "::1", "[::1]:50051", "[::1]:50051"},
         {SCHEME_HTTP, 0, "localhost", "localhost", "unix:/run/a"},
@@ -230,9 +221,8 @@ static void server_urls_are_taken_apart(void **state)
     config_free(config);
 }
 
-static void deadline_headers_are_known_or_described(void **state)
+static void deadline_headers_are_known_or_described(void **)
 {
-    (void)state;
     struct config *config =
         load_valid("deadline_headers: [grpc-timeout, expect-within, {name: X-By, format: epoch_us}]\n" WITH_UPSTREAM(
             "send_headers: [Request-Timeout-Ms, x-by, grpc-timeout]"));
@@ -247,9 +237,8 @@ static void deadline_headers_are_known_or_described(void **state)
     config_free(config);
 }
 
-static void a_routes_own_key_replaces_the_default_whole(void **state)
+static void a_routes_own_key_replaces_the_default_whole(void **)
 {
-    (void)state;
     struct config *config = load_valid(WITH_ROUTES(
         "[{}, {match: {path: /b}, budget: 3s, retry: {}, set_headers: {B: b}, upstream: spare},\n"
         " {match: {path: /c}, retry: none}]\n"
@@ -268,9 +257,8 @@ static void a_routes_own_key_replaces_the_default_whole(void **state)
     config_free(config);
 }
 
-static void merges_prefer_own_keys_and_then_earlier_sources(void **state)
+static void merges_prefer_own_keys_and_then_earlier_sources(void **)
 {
-    (void)state;
     struct config *config =
         load_valid("x-a: &a {budget: 1s, idle: &short 2s}\n"
                    "x-b: &b {budget: 3s, idle: 4s, upstream: api, first_byte: *short}\n" WITH_ROUTES(
@@ -281,9 +269,8 @@ static void merges_prefer_own_keys_and_then_earlier_sources(void **state)
     config_free(config);
 }
 
-static void variables_expand_once_and_stay_text(void **state)
+static void variables_expand_once_and_stay_text(void **)
 {
-    (void)state;
     static const char *const expected[] = {"a: [${B}]!", "x:y", "", "used", "${CURFEW_TEST_SET} $1 $$", "null"};
     setenv("CURFEW_TEST_SET", "a: [${B}]", 1);
     setenv("CURFEW_TEST_EMPTY", "", 1);
@@ -304,9 +291,8 @@ static void variables_expand_once_and_stay_text(void **state)
     config_free(config);
 }
 
-static void relative_paths_start_at_the_files_folder(void **state)
+static void relative_paths_start_at_the_files_folder(void **)
 {
-    (void)state;
     struct config *config =
         load_valid_at(TEXT("access_log: logs/a\nlisten: unix:in\nupstreams: {api: {servers: unix:../out}}\n" ROUTES),
                       "/etc/c/a.yaml");
@@ -317,9 +303,8 @@ static void relative_paths_start_at_the_files_folder(void **state)
     config_free(config);
 }
 
-static void routes_get_readable_and_unique_names(void **state)
+static void routes_get_readable_and_unique_names(void **)
 {
-    (void)state;
     static const char *const expected[] = {"/", "GET,PUT a.com/b/* +X-Key", "/c #3", "/c", "/c #2", "/c #4"};
     struct config *config = load_valid(
         WITH_ROUTES("\n- {}\n- match: {host: A.com, path: /b/*, methods: [get, PUT], headers: {X-Key: secret}}\n"
@@ -330,18 +315,16 @@ static void routes_get_readable_and_unique_names(void **state)
     config_free(config);
 }
 
-static void a_section_with_every_line_commented_out_is_empty(void **state)
+static void a_section_with_every_line_commented_out_is_empty(void **)
 {
-    (void)state;
     struct config *config = load_valid(WITH_TOP("limits:\n  # fields: 1\ndefaults:\ntrusted_proxies:"));
     assert_int_equal(config->limits.fields, 256);
     assert_int_equal(config->trusted_proxies.count, 0);
     config_free(config);
 }
 
-static void settings_remember_where_they_were_written(void **state)
+static void settings_remember_where_they_were_written(void **)
 {
-    (void)state;
     struct config *config = load_valid(WITH_ROUTE("idle: 1s") "defaults: {retry: {attempts: 3}}\n");
     const struct node *route = config->routes.items[0].source;
     struct position own = source_position(source_find(route, "idle"));
@@ -374,5 +357,5 @@ int main(void)
         cmocka_unit_test(a_section_with_every_line_commented_out_is_empty),
         cmocka_unit_test(settings_remember_where_they_were_written),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -1,9 +1,8 @@
 /* Each mistake gives one error, at its place, with its cause. */
 #include "config_support.h"
 
-static void unknown_keys_get_the_nearest_spelling(void **state)
+static void unknown_keys_get_the_nearest_spelling(void **)
 {
-    (void)state;
     static const struct faulty_file files[] = {
         {WITH_TOP("wokers: 2"), "1:1: unknown key \"wokers\"; did you mean \"workers\"?"},
         {WITH_TOP("Access-Log: none"), "1:1: unknown key \"Access-Log\"; did you mean \"access_log\"?"},
@@ -22,9 +21,8 @@ static void unknown_keys_get_the_nearest_spelling(void **state)
     assert_all_faulty(files, COUNT_OF(files));
 }
 
-static void missing_keys_are_named(void **state)
+static void missing_keys_are_named(void **)
 {
-    (void)state;
     static const struct faulty_file files[] = {
         {"name: a\n", "1:1: missing key \"listen\": the addresses to accept clients on\n"
                       "1:1: missing key \"upstreams\": the services that requests are sent to, by name\n"
@@ -38,9 +36,8 @@ static void missing_keys_are_named(void **state)
     assert_all_faulty(files, COUNT_OF(files));
 }
 
-static void one_mistake_gives_one_error(void **state)
+static void one_mistake_gives_one_error(void **)
 {
-    (void)state;
     static const struct faulty_file files[] = {
         {WITH_ROUTES("{upstream: api, budgte: 1s}"), "1:25: unknown key \"budgte\"; did you mean \"budget\"?"},
         {"upstream: {api: {servers: http://a}}\n" LISTEN ROUTES,
@@ -77,9 +74,8 @@ static void one_mistake_gives_one_error(void **state)
     assert_all_faulty(files, COUNT_OF(files));
 }
 
-static void all_errors_come_in_file_order(void **state)
+static void all_errors_come_in_file_order(void **)
 {
-    (void)state;
     static const struct faulty_file files[] = {
         {"routes:\n"
          "  - {upstream: web, budget: 1, mode: observ}\n"
@@ -96,9 +92,8 @@ static void all_errors_come_in_file_order(void **state)
     assert_all_faulty(files, COUNT_OF(files));
 }
 
-static void values_of_the_wrong_type_are_refused(void **state)
+static void values_of_the_wrong_type_are_refused(void **)
 {
-    (void)state;
     static const struct faulty_file files[] = {
         {WITH_ROUTE("idle: [1s]"), "1:16: idle: expected a duration such as 250ms or 1.5s, or none, but found a list"},
         {WITH_ROUTE("idle: noen"),
@@ -133,9 +128,8 @@ static void values_of_the_wrong_type_are_refused(void **state)
     assert_all_faulty(files, COUNT_OF(files));
 }
 
-static void zero_is_refused_where_it_means_nothing(void **state)
+static void zero_is_refused_where_it_means_nothing(void **)
 {
-    (void)state;
     static const struct faulty_file files[] = {
         {WITH_ROUTE("idle: 0"), "1:16: idle: must be at least 1ms; to turn it off, write none"},
         {WITH_ROUTE("min_budget: 999us"), "1:22: min_budget: must be at least 1ms"},
@@ -148,9 +142,8 @@ static void zero_is_refused_where_it_means_nothing(void **state)
     assert_all_faulty(files, COUNT_OF(files));
 }
 
-static void addresses_are_checked(void **state)
+static void addresses_are_checked(void **)
 {
-    (void)state;
     static const struct faulty_file files[] = {
         {WITH_LISTEN("example.com:80"), "1:9: listen: expected an address such as 127.0.0.1:8080, \"[::1]:8080\", "
                                         ":8080 or unix:/path, but found \"example.com:80\""},
@@ -184,9 +177,8 @@ static void addresses_are_checked(void **state)
     assert_all_faulty(files, COUNT_OF(files));
 }
 
-static void headers_are_checked(void **state)
+static void headers_are_checked(void **)
 {
-    (void)state;
     static const struct faulty_file files[] = {
         {WITH_ROUTE("set_headers: {X A: b}"),
          "1:24: set_headers: expected a header name such as X-Api-Key, but found \"X A\""},
@@ -216,9 +208,8 @@ static void headers_are_checked(void **state)
     assert_all_faulty(files, COUNT_OF(files));
 }
 
-static void matches_are_checked(void **state)
+static void matches_are_checked(void **)
 {
-    (void)state;
     static const struct faulty_file files[] = {
         {WITH_ROUTE("match: {prefix: api}"), "1:26: prefix: expected a path that starts with /, but found \"api\""},
         {WITH_ROUTE("match: {prefix: /img*}"),
@@ -239,9 +230,8 @@ static void matches_are_checked(void **state)
     assert_all_faulty(files, COUNT_OF(files));
 }
 
-static void keys_of_a_route_must_agree(void **state)
+static void keys_of_a_route_must_agree(void **)
 {
-    (void)state;
     static const struct faulty_file files[] = {
         {WITH_ROUTES("{upstream: api, budget: none}"),
          "1:33: budget: none needs first_byte and idle on the route on line 1, or a request could wait for ever"},
@@ -265,9 +255,8 @@ static void keys_of_a_route_must_agree(void **state)
     assert_all_faulty(files, COUNT_OF(files));
 }
 
-static void faulty_yaml_gets_advice(void **state)
+static void faulty_yaml_gets_advice(void **)
 {
-    (void)state;
     static const struct faulty_file files[] = {
         {"# nothing\n", "1:1: the file is empty; it needs listen, upstreams and routes"},
         {"- a\n", "1:1: expected a mapping with listen, upstreams and routes, but found a list"},
@@ -326,5 +315,5 @@ int main(void)
         cmocka_unit_test(keys_of_a_route_must_agree),
         cmocka_unit_test(faulty_yaml_gets_advice),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

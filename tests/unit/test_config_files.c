@@ -24,15 +24,14 @@ static void encode_for_windows(struct buffer *out, const char *text, size_t widt
     }
 }
 
-static void files_from_windows_read_the_same(void **state)
+static void files_from_windows_read_the_same(void **)
 {
-    (void)state;
     static const struct {
         const char *mark;
         size_t width, index;
     } encodings[] = {{"", 1, 0}, {"\xef\xbb\xbf", 1, 0}, {"\xff\xfe", 2, 0}, {"\xfe\xff", 2, 1}};
     for (size_t i = 0; i < COUNT_OF(encodings); i++) {
-        struct buffer yaml = {0};
+        struct buffer yaml = {};
         buffer_append(&yaml, text_from_string(encodings[i].mark));
         encode_for_windows(&yaml, WITH_TOP("name: edge"), encodings[i].width, encodings[i].index);
         struct config *config = load_valid_at(buffer_text(&yaml), "a");
@@ -47,26 +46,24 @@ static void files_from_windows_read_the_same(void **state)
                      "2:5: not UTF-8 text (invalid leading UTF-8 octet); save the file as UTF-8");
 }
 
-static void an_unreadable_file_is_one_line(void **state)
+static void an_unreadable_file_is_one_line(void **)
 {
-    (void)state;
     static const char *const cases[][2] = {
         {"conf/absent", "conf/absent: cannot read the file: No such file or directory\n"},
         {"conf", "conf: cannot read the file: Is a directory\n"},
         {"/dev/zero", "/dev/zero: the file is larger than 16 MiB\n"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct buffer errors = {0};
+        struct buffer errors = {};
         assert_null(config_load_file(cases[i][0], &errors));
         assert_text_equal(buffer_text(&errors), cases[i][1]);
         buffer_clear(&errors);
     }
 }
 
-static void alias_bombs_and_deep_nesting_are_refused(void **state)
+static void alias_bombs_and_deep_nesting_are_refused(void **)
 {
-    (void)state;
-    struct buffer yaml = {0};
+    struct buffer yaml = {};
     buffer_append(&yaml, TEXT("x-0: &0 [a, a]\n"));
     for (unsigned i = 1; i < 60; i++)
         buffer_printf(&yaml, "x-%u: &%u [*%u, *%u]\n", i, i, i - 1, i - 1);
@@ -79,10 +76,9 @@ static void alias_bombs_and_deep_nesting_are_refused(void **state)
     buffer_clear(&yaml);
 }
 
-static void matches_that_multiply_out_too_far_are_refused(void **state)
+static void matches_that_multiply_out_too_far_are_refused(void **)
 {
-    (void)state;
-    struct buffer yaml = {0};
+    struct buffer yaml = {};
     buffer_append(&yaml, TEXT(LISTEN UPSTREAMS "routes: {upstream: api, budget: 1s, match: {methods: ["));
     append_repeated(&yaml, "GET, ", 32);
     buffer_append(&yaml, TEXT("], host: ["));
@@ -112,7 +108,7 @@ static void write_identity(const char *folder, const char *name)
     assert_true(X509_sign(certificate, key, EVP_sha256()));
     FILE *certificate_file = create_file(folder, name, "pem"), *key_file = create_file(folder, name, "key");
     assert_true(PEM_write_X509(certificate_file, certificate));
-    assert_true(PEM_write_PrivateKey(key_file, key, NULL, NULL, 0, NULL, NULL));
+    assert_true(PEM_write_PrivateKey(key_file, key, nullptr, nullptr, 0, nullptr, nullptr));
     fclose(certificate_file);
     fclose(key_file);
     X509_free(certificate);
@@ -145,9 +141,8 @@ static int leave_workspace(void **state)
     return failures + rmdir(workspace->folder);
 }
 
-static void tls_files_are_loaded_and_shared(void **state)
+static void tls_files_are_loaded_and_shared(void **)
 {
-    (void)state;
     struct config *config =
         load_valid("listen: {address: localhost:1, tls: [{cert: a.pem, key: a.key}, {cert: b.pem, key: b.key, "
                    "client_ca: a.pem}]}\n"
@@ -164,9 +159,8 @@ static void tls_files_are_loaded_and_shared(void **state)
     config_free(config);
 }
 
-static void tls_errors_point_at_the_bad_file(void **state)
+static void tls_errors_point_at_the_bad_file(void **)
 {
-    (void)state;
     assert_errors_at(TEXT("listen:\n  address: localhost:1\n  tls:\n"
                           "  - {cert: a.pem, key: a.key}\n"
                           "  - {cert: c.pem, key: a.key}\n"
@@ -181,13 +175,12 @@ static void tls_errors_point_at_the_bad_file(void **state)
                      "9:39: cannot use the CA certificate ./c.pem: No such file or directory");
 }
 
-static void every_example_loads(void **state)
+static void every_example_loads(void **)
 {
-    (void)state;
     glob_t examples;
-    assert_int_equal(glob("conf/*.yaml", 0, NULL, &examples), 0);
+    assert_int_equal(glob("conf/*.yaml", 0, nullptr, &examples), 0);
     for (size_t i = 0; i < examples.gl_pathc; i++) {
-        struct buffer errors = {0};
+        struct buffer errors = {};
         struct config *config = config_load_file(examples.gl_pathv[i], &errors);
         assert_text_equal(buffer_text(&errors), "");
         assert_non_null(config);
@@ -213,12 +206,11 @@ static size_t assert_documented(const char *manual, const struct value_type *typ
     return count;
 }
 
-static void the_manual_lists_every_key_with_its_default(void **state)
+static void the_manual_lists_every_key_with_its_default(void **)
 {
-    (void)state;
     FILE *file = fopen("docs/configuration.md", "re");
     assert_non_null(file);
-    char *manual = NULL;
+    char *manual = nullptr;
     size_t size = 0;
     assert_true(getdelim(&manual, &size, '\0', file) > 0);
     fclose(file);
@@ -238,5 +230,5 @@ int main(void)
         cmocka_unit_test(every_example_loads),
         cmocka_unit_test(the_manual_lists_every_key_with_its_default),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

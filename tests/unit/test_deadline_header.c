@@ -3,10 +3,8 @@
 #include "curfew/http/deadline_header.h"
 #include "testing.h"
 
-enum {
-    ABSENT = -1,
-    MALFORMED = -2,
-};
+constexpr int ABSENT = -1;
+constexpr int MALFORMED = -2;
 
 /* 2026-03-01T09:30:00Z */
 static const struct wall_time now = {INT64_C(1772357400) * NS_PER_SECOND};
@@ -23,9 +21,8 @@ static const struct deadline_header *known(const char *name)
     return deadline_headers_find(known_deadline_headers, field_name_of(text_from_string(name)));
 }
 
-static void known_headers_follow_their_own_rules(void **state)
+static void known_headers_follow_their_own_rules(void **)
 {
-    (void)state;
     const int64_t longest = LONGEST_DURATION.ns / NS_PER_US;
     const struct {
         const char *name, *value;
@@ -56,9 +53,8 @@ static void known_headers_follow_their_own_rules(void **state)
         assert_int_equal(read_us(known(cases[i].name), text_from_string(cases[i].value)), cases[i].us);
 }
 
-static void absolute_formats_count_from_now(void **state)
+static void absolute_formats_count_from_now(void **)
 {
-    (void)state;
     assert_int_equal(read_us(&(struct deadline_header){.format = DEADLINE_EPOCH_MS}, TEXT("1772357400250")), 250000);
     assert_int_equal(read_us(&(struct deadline_header){.format = DEADLINE_EPOCH_MS}, TEXT("5")), 0);
     assert_int_equal(read_us(&(struct deadline_header){.format = DEADLINE_EPOCH_US}, TEXT("1772357400000007")), 7);
@@ -66,9 +62,8 @@ static void absolute_formats_count_from_now(void **state)
                      2000000);
 }
 
-static void no_format_ever_tells_more_than_is_left(void **state)
+static void no_format_ever_tells_more_than_is_left(void **)
 {
-    (void)state;
     struct random random = {7};
     for (int round = 0; round < 20000; round++) {
         struct deadline_header header = {.format = (enum deadline_format)(round % (DEADLINE_CONNECT + 1))};
@@ -81,9 +76,8 @@ static void no_format_ever_tells_more_than_is_left(void **state)
     }
 }
 
-static void what_cannot_be_expressed_is_left_out(void **state)
+static void what_cannot_be_expressed_is_left_out(void **)
 {
-    (void)state;
     struct deadline_string storage;
     assert_text_equal(deadline_header_write(known("x-envoy-expected-rq-timeout-ms"), seconds(0), now, &storage), "");
     assert_text_equal(deadline_header_write(known("grpc-timeout"), FOREVER, now, &storage), "");
@@ -98,5 +92,5 @@ int main(void)
         cmocka_unit_test(no_format_ever_tells_more_than_is_left),
         cmocka_unit_test(what_cannot_be_expressed_is_left_out),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

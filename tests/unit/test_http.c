@@ -3,9 +3,8 @@
 #include "curfew/http/trace_context.h"
 #include "testing.h"
 
-static void every_known_field_is_recognised_in_any_case(void **state)
+static void every_known_field_is_recognised_in_any_case(void **)
 {
-    (void)state;
     for (enum field_id id = FIELD_OTHER + 1; id < FIELD_ID_COUNT; id++) {
         struct text name = field_name(id).text;
         char lower[64];
@@ -17,9 +16,8 @@ static void every_known_field_is_recognised_in_any_case(void **state)
     }
 }
 
-static void a_head_keeps_its_parts_as_it_grows(void **state)
+static void a_head_keeps_its_parts_as_it_grows(void **)
 {
-    (void)state;
     struct head *head = head_new();
     head_set_part(head, HEAD_TARGET, TEXT("/a"));
     for (int i = 0; i < 500; i++)
@@ -37,9 +35,8 @@ static void a_head_keeps_its_parts_as_it_grows(void **state)
     head_free(head);
 }
 
-static void dot_segments_are_found_however_they_are_spelled(void **state)
+static void dot_segments_are_found_however_they_are_spelled(void **)
 {
-    (void)state;
     const char *const dotted[] = {"/..", "/a/./b", "/a/%2e%2E/b", "/a%2F..%2Fb", "/a\\..\\b", "/a/..;x/b", "/.%5c"};
     const char *const plain[] = {"/", "/a..b", "/...", "/.well-known/a", "/a./b", "/%252e%252e/", "/a;../b"};
     for (size_t i = 0; i < COUNT_OF(dotted); i++)
@@ -48,39 +45,36 @@ static void dot_segments_are_found_however_they_are_spelled(void **state)
         assert_false(path_has_dot_segment(text_from_string(plain[i])));
 }
 
-static void segments_are_skipped_and_normalised(void **state)
+static void segments_are_skipped_and_normalised(void **)
 {
-    (void)state;
     assert_text_equal(target_skip_segments(TEXT("//api//v1//x%2F?a=/b"), 2), "//x%2F?a=/b");
     assert_text_equal(target_skip_segments(TEXT("/api?a=/b"), 1), "?a=/b");
-    struct buffer out = {0};
+    struct buffer out = {};
     path_normalise_segment(TEXT("%61%2fb%7E%"), &out);
     assert_text_equal(buffer_text(&out), "a%2Fb~%");
     buffer_clear(&out);
 }
 
-static void message_boundaries_are_found_byte_by_byte(void **state)
+static void message_boundaries_are_found_byte_by_byte(void **)
 {
-    (void)state;
     struct text body = TEXT("\0\0\0\0\2ab"
                             "\0\0\0\0\0"
                             "\2\0\0\0\2{}");
-    struct rpc_framing framing = {0};
+    struct rpc_framing framing = {};
     for (size_t seen = 1; seen <= body.length; seen++) {
         rpc_framing_advance(&framing, RPC_CONNECT_STREAM, (struct text){body.data + seen - 1, 1});
         assert_int_equal(rpc_framing_is_between_messages(&framing), seen == 7 || seen == 12);
     }
 }
 
-static void base64_messages_are_followed_and_written(void **state)
+static void base64_messages_are_followed_and_written(void **)
 {
-    (void)state;
-    struct rpc_framing framing = {0};
+    struct rpc_framing framing = {};
     rpc_framing_advance(&framing, RPC_GRPC_WEB_TEXT, TEXT("AAAAAAJhYg="));
     assert_false(rpc_framing_is_between_messages(&framing));
     rpc_framing_advance(&framing, RPC_GRPC_WEB_TEXT, TEXT("="));
     assert_true(rpc_framing_is_between_messages(&framing));
-    struct buffer out = {0};
+    struct buffer out = {};
     rpc_append_closing_message(&out, RPC_GRPC_WEB_TEXT, TEXT("ab"));
     assert_text_equal(buffer_text(&out), "gAAAAAJhYg==");
     buffer_clear(&out);
@@ -96,9 +90,8 @@ static bool is_traceparent(const char *value)
     return is_valid;
 }
 
-static void only_a_valid_traceparent_is_read(void **state)
+static void only_a_valid_traceparent_is_read(void **)
 {
-    (void)state;
     assert_true(is_traceparent("00-0123456789abcdef0123456789abcdef-0123456789abcdef-01"));
     assert_true(is_traceparent("01-0123456789abcdef0123456789abcdef-0123456789abcdef-00-more"));
     assert_false(is_traceparent("00-0123456789abcdef0123456789abcdef-0123456789abcdef-01-more"));
@@ -117,5 +110,5 @@ int main(void)
         cmocka_unit_test(base64_messages_are_followed_and_written),
         cmocka_unit_test(only_a_valid_traceparent_is_read),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -9,9 +9,8 @@
 #define NGINX "::1 - - [02/Jan/2027:14:00:03 +0000] \"GET /a?b HTTP/1.1\" 200 2 "
 #define HAPROXY "::1:4 [02/Jan/2027:14:00:03.611] fe~ be/s1 "
 
-static void reads_the_duration_and_the_outcome(void **state)
+static void reads_the_duration_and_the_outcome(void **)
 {
-    (void)state;
     static const struct {
         const char *line;
         int64_t us;
@@ -28,7 +27,7 @@ static void reads_the_duration_and_the_outcome(void **state)
         {"{\"pod\":{\"a\":[\"}\"],\"elapsed_ms\":9},\"path\":\"\\/\\u0061\",\"elapsed_ms\":1.5}", 1500, LOG_ANSWERED},
         {"{ \"path\": \"/a\", \"reason\": \"idle_timeout\", \"status\": 200, \"elapsed_ms\": 7 }", 7000, LOG_EXPIRED},
     };
-    struct log_parser parser = {0};
+    struct log_parser parser = {};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct log_entry entry;
         assert_null(log_line_parse(&parser, text_from_string(cases[i].line), &entry));
@@ -39,17 +38,16 @@ static void reads_the_duration_and_the_outcome(void **state)
     log_parser_clear(&parser);
 }
 
-static void refuses_rather_than_guesses(void **state)
+static void refuses_rather_than_guesses(void **)
 {
-    (void)state;
     static const char *const lines[] = {
         NGINX "\"-\" \"1.000\"", NGINX "\"-\" \"a\" urt=0.100", HAPROXY "0/0/21 116 -- 1/1/0/0/0 0/0",
         "{\"elapsed_ms\":-1}",   "{\"elapsed_ms\":null}",       "{\"elapsed_ms\":1}{\"elapsed_ms\":2}",
         "{\"elapsed_ms\":12",
     };
-    struct log_parser parser = {0};
+    struct log_parser parser = {};
     for (size_t i = 0; i < COUNT_OF(lines); i++)
-        assert_non_null(log_line_parse(&parser, text_from_string(lines[i]), &(struct log_entry){0}));
+        assert_non_null(log_line_parse(&parser, text_from_string(lines[i]), &(struct log_entry){}));
     log_parser_clear(&parser);
 }
 
@@ -65,12 +63,11 @@ static void parse_every_beginning(struct log_parser *parser, struct text line)
     }
 }
 
-static void survives_a_line_that_is_cut_anywhere(void **state)
+static void survives_a_line_that_is_cut_anywhere(void **)
 {
-    (void)state;
     glob_t logs;
-    assert_int_equal(glob("tests/e2e/logs/*", 0, NULL, &logs), 0);
-    struct log_parser parser = {0};
+    assert_int_equal(glob("tests/e2e/logs/*", 0, nullptr, &logs), 0);
+    struct log_parser parser = {};
     for (size_t i = 0; i < logs.gl_pathc; i++) {
         FILE *log = fopen(logs.gl_pathv[i], "re");
         assert_non_null(log);
@@ -89,5 +86,5 @@ int main(void)
         cmocka_unit_test(refuses_rather_than_guesses),
         cmocka_unit_test(survives_a_line_that_is_cut_anywhere),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

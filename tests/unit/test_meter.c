@@ -3,9 +3,8 @@
 #include "curfew/state/meter.h"
 #include "testing.h"
 
-static void a_bound_belongs_to_the_bucket_below_it(void **state)
+static void a_bound_belongs_to_the_bucket_below_it(void **)
 {
-    (void)state;
     assert_int_equal(histogram_bucket_of(0), 0);
     for (size_t i = 0; i < HISTOGRAM_BOUNDS; i++) {
         assert_int_equal(histogram_bucket_of(histogram_bounds[i]), i);
@@ -14,10 +13,9 @@ static void a_bound_belongs_to_the_bucket_below_it(void **state)
     assert_int_equal(histogram_bucket_of(UINT64_MAX), HISTOGRAM_BOUNDS);
 }
 
-static void quantiles_are_interpolated(void **state)
+static void quantiles_are_interpolated(void **)
 {
-    (void)state;
-    struct histogram histogram = {0};
+    struct histogram histogram = {};
     assert_int_equal(histogram_quantile(&histogram, 0.5), 0);
     for (uint64_t value = 1000; value <= 100000; value += 1000)
         histogram.counts[histogram_bucket_of(value)]++;
@@ -35,9 +33,8 @@ static void count_expiry(struct meter *meter, size_t thread, uint64_t latency)
     tally_sample(tally, METER_LATENCY, latency);
 }
 
-static void tallies_are_added_up(void **state)
+static void tallies_are_added_up(void **)
 {
-    (void)state;
     struct meter *meter = meter_new(3);
     assert_true(meter_is_unused(meter));
     count_expiry(meter, 0, 5);
@@ -53,9 +50,8 @@ static void tallies_are_added_up(void **state)
     meter_release(meter);
 }
 
-static void the_past_leaves_what_is_recent(void **state)
+static void the_past_leaves_what_is_recent(void **)
 {
-    (void)state;
     struct meter *meter = meter_new(1);
     count_expiry(meter, 0, 5000000);
     for (size_t i = 1; i < METER_MARKS; i++)
@@ -79,5 +75,5 @@ int main(void)
         cmocka_unit_test(tallies_are_added_up),
         cmocka_unit_test(the_past_leaves_what_is_recent),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

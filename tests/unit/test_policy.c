@@ -10,9 +10,8 @@ static struct instant at_ms(int64_t ms)
     return (struct instant){(1000000 + ms) * NS_PER_MS};
 }
 
-static void a_caller_can_shorten_a_budget_and_lengthen_it_only_to_the_cap(void **state)
+static void a_caller_can_shorten_a_budget_and_lengthen_it_only_to_the_cap(void **)
 {
-    (void)state;
     const struct budget_rules rules = {milliseconds(500), seconds(2), milliseconds(1), milliseconds(5)};
     assert_int_equal(duration_to_ms(budget_allow(&rules, FOREVER).allowed), 500);
     assert_int_equal(duration_to_ms(budget_allow(&rules, milliseconds(300)).allowed), 295);
@@ -27,9 +26,8 @@ static void a_caller_can_shorten_a_budget_and_lengthen_it_only_to_the_cap(void *
     assert_false(budget_fits_attempt(&rules, at_ms(11), just_after_arrival, milliseconds(10)));
 }
 
-static void only_what_is_safe_and_fits_is_retried(void **state)
+static void only_what_is_safe_and_fits_is_retried(void **)
 {
-    (void)state;
     const struct retry_rules none = {.attempts = 1}, three = {.enabled = true, .attempts = 3};
     const struct retry_rules keyed = {.enabled = true, .attempts = 2, .keyed_writes = true};
     const struct {
@@ -63,10 +61,9 @@ static void only_what_is_safe_and_fits_is_retried(void **state)
     }
 }
 
-static void the_allowance_is_a_fifth_of_requests_and_ten_a_second(void **state)
+static void the_allowance_is_a_fifth_of_requests_and_ten_a_second(void **)
 {
-    (void)state;
-    struct retry_allowance allowance = {0};
+    struct retry_allowance allowance = {};
     unsigned granted = 0;
     for (int ms = 0; ms < 10000; ms++) {
         retry_allowance_note_request(&allowance);
@@ -76,11 +73,10 @@ static void the_allowance_is_a_fifth_of_requests_and_ten_a_second(void **state)
     assert_in_range(granted, 2100, 2110);
 }
 
-static void the_hedge_delay_sits_just_above_the_bulk_and_follows_it(void **state)
+static void the_hedge_delay_sits_just_above_the_bulk_and_follows_it(void **)
 {
-    (void)state;
     const struct hedge_rules rules = {.mode = HEDGE_AUTO};
-    struct hedge_estimate estimate = {0};
+    struct hedge_estimate estimate = {};
     assert_false(duration_is_finite(hedge_delay(&rules, &estimate)));
     for (int i = 0; i < 3000; i++)
         hedge_estimate_add(&estimate, milliseconds(i % 50 ? 10 : 500));
@@ -98,7 +94,7 @@ struct trio {
 
 static void trio_init(struct trio *trio, const unsigned weights[3])
 {
-    *trio = (struct trio){0};
+    *trio = (struct trio){};
     for (size_t i = 0; i < 3; i++) {
         trio->servers[i].weight = weights[i];
         trio->pointers[i] = &trio->servers[i];
@@ -111,7 +107,7 @@ static unsigned share_of(struct trio *trio, size_t index, unsigned requests, str
     unsigned count = 0;
     for (unsigned i = 0; i < requests; i++)
         count +=
-            balancer_choose(&trio->balancer, &(struct tried_servers){0}, now, &trio->random) == &trio->servers[index];
+            balancer_choose(&trio->balancer, &(struct tried_servers){}, now, &trio->random) == &trio->servers[index];
     return count;
 }
 
@@ -123,18 +119,16 @@ static enum health_change fail_times(struct trio *trio, size_t index, int times,
     return change;
 }
 
-static void equal_servers_share_by_weight_exactly(void **state)
+static void equal_servers_share_by_weight_exactly(void **)
 {
-    (void)state;
     struct trio trio;
     trio_init(&trio, (unsigned[]){1, 2, 5});
     assert_int_equal(share_of(&trio, 0, 800, at_ms(0)), 100);
     assert_int_equal(share_of(&trio, 2, 800, at_ms(0)), 500);
 }
 
-static void a_failing_server_sits_out_and_returns_but_the_last_stays(void **state)
+static void a_failing_server_sits_out_and_returns_but_the_last_stays(void **)
 {
-    (void)state;
     struct trio trio;
     trio_init(&trio, (unsigned[]){1, 1, 1});
     assert_int_equal(fail_times(&trio, 0, 3, at_ms(0)), HEALTH_LOST);
@@ -146,9 +140,8 @@ static void a_failing_server_sits_out_and_returns_but_the_last_stays(void **stat
                      HEALTH_REGAINED);
 }
 
-static void silence_counts_only_after_a_fair_wait(void **state)
+static void silence_counts_only_after_a_fair_wait(void **)
 {
-    (void)state;
     assert_false(health_wait_was_fair(milliseconds(10), seconds(1), seconds(0)));
     assert_false(health_wait_was_fair(milliseconds(40), seconds(1), milliseconds(1)));
     assert_false(health_wait_was_fair(milliseconds(200), seconds(30), milliseconds(60)));
@@ -167,5 +160,5 @@ int main(void)
         cmocka_unit_test(a_failing_server_sits_out_and_returns_but_the_last_stays),
         cmocka_unit_test(silence_counts_only_after_a_fair_wait),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

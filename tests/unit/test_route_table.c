@@ -9,7 +9,7 @@ struct rule {
 
 struct lookup {
     const char *request; /* "METHOD authority target name:value..." */
-    const char *route;   /* NULL for none */
+    const char *route;   /* nullptr for none */
     size_t segments;
 };
 
@@ -40,7 +40,7 @@ static void assert_lookup(const struct config *config, struct lookup lookup)
 
 static struct config *load_rules(const struct rule *rules, size_t count, bool reversed)
 {
-    struct buffer yaml = {0};
+    struct buffer yaml = {};
     buffer_append(&yaml, TEXT(LISTEN UPSTREAMS "defaults: {upstream: api, budget: 1s}\nroutes:\n"));
     for (size_t i = 0; i < count; i++) {
         const struct rule *rule = &rules[reversed ? count - 1 - i : i];
@@ -61,63 +61,49 @@ static void assert_in_any_order(const struct rule *rules, size_t rule_count, con
     }
 }
 
-static void exact_paths_beat_the_longest_prefix(void **state)
+static void exact_paths_beat_the_longest_prefix(void **)
 {
-    (void)state;
     static const struct rule rules[] = {
         {"api", "prefix: /api"}, {"users", "prefix: /api/users/"}, {"list", "path: /api/users"}, {"home", "path: /"}};
     static const struct lookup lookups[] = {
-        {"GET h /api", "api", 1},
-        {"GET h /api/x/users", "api", 1},
-        {"GET h /api?/users", "api", 1},
-        {"GET h /apiary", NULL, 0},
-        {"GET h /API", NULL, 0},
-        {"GET h /api/users", "list", 2},
-        {"GET h //api//users/", "list", 2},
-        {"GET h /api/users/7", "users", 2},
-        {"GET h /?a", "home", 0},
+        {"GET h /api", "api", 1},           {"GET h /api/x/users", "api", 1},   {"GET h /api?/users", "api", 1},
+        {"GET h /apiary", nullptr, 0},      {"GET h /API", nullptr, 0},         {"GET h /api/users", "list", 2},
+        {"GET h //api//users/", "list", 2}, {"GET h /api/users/7", "users", 2}, {"GET h /?a", "home", 0},
         {"OPTIONS h *", "home", 0},
     };
     assert_in_any_order(rules, COUNT_OF(rules), lookups, COUNT_OF(lookups));
 }
 
-static void a_wildcard_is_one_segment_and_loses_only_to_an_equal(void **state)
+static void a_wildcard_is_one_segment_and_loses_only_to_an_equal(void **)
 {
-    (void)state;
     static const struct rule rules[] = {
         {"any", "prefix: /u/*"},       {"me", "prefix: /u/me"},         {"export", "prefix: /u/*/export"},
         {"photo", "path: /*/*/photo"}, {"deep", "prefix: /u/me/photo"}, {"left", "path: /a/*"},
         {"right", "path: /*/b"},
     };
     static const struct lookup lookups[] = {
-        {"GET h /u", NULL, 0},
-        {"GET h /u/7/x/export", "any", 2},
-        {"GET h /u/me/x", "me", 2},
-        {"GET h /u/me/export/1", "export", 3},
-        {"GET h /u/me/photo", "photo", 3},
-        {"GET h /u/me/photo/1", "deep", 3},
-        {"GET h /a/b", "left", 2},
-        {"GET h /c/b", "right", 2},
+        {"GET h /u", nullptr, 0},          {"GET h /u/7/x/export", "any", 2},
+        {"GET h /u/me/x", "me", 2},        {"GET h /u/me/export/1", "export", 3},
+        {"GET h /u/me/photo", "photo", 3}, {"GET h /u/me/photo/1", "deep", 3},
+        {"GET h /a/b", "left", 2},         {"GET h /c/b", "right", 2},
     };
     assert_in_any_order(rules, COUNT_OF(rules), lookups, COUNT_OF(lookups));
 }
 
-static void only_encodings_that_mean_the_same_are_equal(void **state)
+static void only_encodings_that_mean_the_same_are_equal(void **)
 {
-    (void)state;
     static const struct rule rules[] = {
         {"admin", "prefix: /admin/x"}, {"slash", "prefix: /a%2fb"}, {"menu", "prefix: /café"}, {"star", "path: /%2A"}};
     static const struct lookup lookups[] = {
-        {"GET h /%61dmin/%78", "admin", 2}, {"GET h /admin%2Fx", NULL, 0}, {"GET h /%2561dmin/x", NULL, 0},
-        {"GET h /a%2Fb", "slash", 1},       {"GET h /a/b", NULL, 0},       {"GET h /caf%C3%a9", "menu", 1},
-        {"GET h /%2a", "star", 1},          {"GET h /%", NULL, 0},
+        {"GET h /%61dmin/%78", "admin", 2}, {"GET h /admin%2Fx", nullptr, 0}, {"GET h /%2561dmin/x", nullptr, 0},
+        {"GET h /a%2Fb", "slash", 1},       {"GET h /a/b", nullptr, 0},       {"GET h /caf%C3%a9", "menu", 1},
+        {"GET h /%2a", "star", 1},          {"GET h /%", nullptr, 0},
     };
     assert_in_any_order(rules, COUNT_OF(rules), lookups, COUNT_OF(lookups));
 }
 
-static void hosts_come_first_and_fall_through(void **state)
+static void hosts_come_first_and_fall_through(void **)
 {
-    (void)state;
     static const struct rule rules[] = {
         {"exact", "host: [A.Shop.com:443, b.org., \"[::1]\"], prefix: /a"},
         {"shop", "host: \"*.shop.com\", methods: GET"},
@@ -133,16 +119,15 @@ static void hosts_come_first_and_fall_through(void **state)
         {"GET x.y.shop.com /a/b", "shop", 0},
         {"PUT x.shop.com /a/b", "com", 2},
         {"GET shop.com /a/b", "com", 2},
-        {"GET myshop.com /z", NULL, 0},
+        {"GET myshop.com /z", nullptr, 0},
         {"GET c.org /a/b", "none", 2},
         {"GET  /a/b", "none", 2},
     };
     assert_in_any_order(rules, COUNT_OF(rules), lookups, COUNT_OF(lookups));
 }
 
-static void methods_come_before_headers_and_both_yield_to_a_shorter_prefix(void **state)
+static void methods_come_before_headers_and_both_yield_to_a_shorter_prefix(void **)
 {
-    (void)state;
     static const struct rule rules[] = {
         {"root", ""},
         {"write", "prefix: /a, methods: [post, PUT]"},
@@ -164,9 +149,8 @@ static void methods_come_before_headers_and_both_yield_to_a_shorter_prefix(void 
     assert_in_any_order(rules, COUNT_OF(rules), lookups, COUNT_OF(lookups));
 }
 
-static void file_order_breaks_ties(void **state)
+static void file_order_breaks_ties(void **)
 {
-    (void)state;
     static const struct rule rules[] = {{"a", "headers: {A: 1}"},
                                         {"b", "headers: {B: 1}"},
                                         {"c", "methods: [PUT, POST]"},
@@ -179,9 +163,8 @@ static void file_order_breaks_ties(void **state)
     }
 }
 
-static void overlong_hosts_and_segments_still_match_wildcards(void **state)
+static void overlong_hosts_and_segments_still_match_wildcards(void **)
 {
-    (void)state;
     static const struct rule rules[] = {{"wild", "host: \"*.com\", prefix: /*"},
                                         {"literal", "host: \"*.com\", prefix: /a"}};
     struct config *config = load_rules(rules, COUNT_OF(rules), false);
@@ -194,10 +177,9 @@ static void overlong_hosts_and_segments_still_match_wildcards(void **state)
 }
 
 /* Without the guard against repeats this takes 16 to the power of 16 steps. */
-static void repeated_headers_do_not_multiply_the_work(void **state)
+static void repeated_headers_do_not_multiply_the_work(void **)
 {
-    (void)state;
-    struct buffer match = {0}, request = {0};
+    struct buffer match = {}, request = {};
     buffer_append(&match, TEXT("headers: {"));
     buffer_append(&request, TEXT("GET h /"));
     for (unsigned i = 0; i < 16; i++)
@@ -213,11 +195,10 @@ static void repeated_headers_do_not_multiply_the_work(void **state)
     buffer_clear(&request);
 }
 
-static void each_of_ten_thousand_routes_is_found(void **state)
+static void each_of_ten_thousand_routes_is_found(void **)
 {
-    (void)state;
     const unsigned count = 10000;
-    struct buffer yaml = {0};
+    struct buffer yaml = {};
     buffer_append(&yaml, TEXT(LISTEN "upstreams:\n"));
     for (unsigned i = 0; i < count; i++)
         buffer_printf(&yaml, "  u%u: {servers: https://s%u}\n", i, i);
@@ -249,5 +230,5 @@ int main(void)
         cmocka_unit_test(repeated_headers_do_not_multiply_the_work),
         cmocka_unit_test(each_of_ten_thousand_routes_is_found),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -12,9 +12,8 @@ static struct task owner;
 static struct transport *transport;
 static int ours, peer;
 
-static void stop_loop(struct task *task)
+static void stop_loop(struct task *)
 {
-    (void)task;
     loop_stop(loop);
 }
 
@@ -48,18 +47,16 @@ static void connect_pair(void)
     transport = socket_adopt(loop, ours, &owner);
 }
 
-static int set_up(void **state)
+static int set_up(void **)
 {
-    (void)state;
     loop = loop_new(&(int){0});
     task_init(&owner, loop_scheduler(loop), stop_loop);
     connect_pair();
     return 0;
 }
 
-static int tear_down(void **state)
+static int tear_down(void **)
 {
-    (void)state;
     transport_close(transport);
     close(peer);
     task_retire(&owner);
@@ -68,9 +65,8 @@ static int tear_down(void **state)
     return 0;
 }
 
-static void only_an_owner_that_waits_for_input_is_read_for(void **state)
+static void only_an_owner_that_waits_for_input_is_read_for(void **)
 {
-    (void)state;
     peer_sends("a");
     await_wake_up();
     assert_null(transport->read_early);
@@ -83,9 +79,8 @@ static void only_an_owner_that_waits_for_input_is_read_for(void **state)
     assert_non_null(transport->read_early);
 }
 
-static void reading_resumes_after_a_pause_with_bytes_read_early(void **state)
+static void reading_resumes_after_a_pause_with_bytes_read_early(void **)
 {
-    (void)state;
     assert_false(transport_fill(transport));
     peer_sends("a");
     await_wake_up();
@@ -98,10 +93,9 @@ static void reading_resumes_after_a_pause_with_bytes_read_early(void **state)
     await_input("c");
 }
 
-static void a_posted_message_waits_for_room_and_is_reported(void **state)
+static void a_posted_message_waits_for_room_and_is_reported(void **)
 {
-    (void)state;
-    char bytes[4096] = {0};
+    char bytes[4096] = {};
     size_t backlog = 0;
     for (ssize_t count; (count = write(ours, bytes, sizeof bytes)) > 0;)
         backlog += (size_t)count;
@@ -123,9 +117,8 @@ static void a_posted_message_waits_for_room_and_is_reported(void **state)
     assert_string_equal(bytes, "last word");
 }
 
-static void a_descriptor_that_is_given_out_again_starts_afresh(void **state)
+static void a_descriptor_that_is_given_out_again_starts_afresh(void **)
 {
-    (void)state;
     int first = ours;
     assert_int_equal(write(ours, "unread", 1), 1);
     close(peer);
@@ -152,5 +145,5 @@ int main(void)
         SOCKET_TEST(a_posted_message_waits_for_room_and_is_reported),
         SOCKET_TEST(a_descriptor_that_is_given_out_again_starts_afresh),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -2,10 +2,8 @@
 #include "curfew/base/timer.h"
 #include "testing.h"
 
-enum {
-    TIMERS = 300,
-    TICK = 1 << TIMER_TICK_BITS,
-};
+constexpr int TIMERS = 300;
+constexpr int TICK = 1 << TIMER_TICK_BITS;
 
 static struct timer_wheel wheel;
 static struct timer timers[TIMERS];
@@ -25,9 +23,8 @@ static void assert_none_overdue(struct instant now)
             assert_true(timers[i].when.ns + TICK > next.ns);
 }
 
-static void timers_fire_neither_early_nor_a_tick_late(void **state)
+static void timers_fire_neither_early_nor_a_tick_late(void **)
 {
-    (void)state;
     struct random random = {1};
     struct instant now = {123456789};
     size_t fired = 0;
@@ -49,22 +46,20 @@ static void timers_fire_neither_early_nor_a_tick_late(void **state)
     assert_true(fired > 5000);
 }
 
-static void a_timer_in_the_past_fires_at_once_and_never_stops_one(void **state)
+static void a_timer_in_the_past_fires_at_once_and_never_stops_one(void **)
 {
-    (void)state;
     struct instant now = {NS_PER_SECOND};
     timer_wheel_init(&wheel, now);
     timer_init(&timers[0]);
-    timer_start(&wheel, &timers[0], (struct instant){0});
+    timer_start(&wheel, &timers[0], (struct instant){});
     assert_ptr_equal(timer_wheel_pop(&wheel, now), &timers[0]);
     timer_start(&wheel, &timers[0], instant_add(now, seconds(1)));
     timer_start(&wheel, &timers[0], NEVER);
     assert_int_equal(timer_wheel_next(&wheel).ns, NEVER.ns);
 }
 
-static void a_wake_up_waits_only_for_timers_close_behind(void **state)
+static void a_wake_up_waits_only_for_timers_close_behind(void **)
 {
-    (void)state;
     const int64_t start = INT64_C(1) << 30, ticks[] = {10, 13, 16, 17, 40};
     timer_wheel_init(&wheel, (struct instant){start});
     for (size_t i = 0; i < COUNT_OF(ticks); i++) {
@@ -87,5 +82,5 @@ int main(void)
         cmocka_unit_test(a_timer_in_the_past_fires_at_once_and_never_stops_one),
         cmocka_unit_test(a_wake_up_waits_only_for_timers_close_behind),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -32,7 +32,7 @@ struct log_parser {
 };
 
 /*
- * Returns NULL, or why the line cannot be read. It has no line ending, and may hold any bytes. The entry's texts
+ * Returns nullptr, or why the line cannot be read. It has no line ending, and may hold any bytes. The entry's texts
  * point into the line or the parser, and last until the next call.
  */
 const char *log_line_parse(struct log_parser *parser, struct text line, struct log_entry *entry);

@@ -22,7 +22,7 @@ static inline bool buffer_is_empty(const struct buffer *buffer)
 /* Valid until the buffer next changes. */
 static inline struct text buffer_text(const struct buffer *buffer)
 {
-    return (struct text){buffer->block ? buffer->block + buffer->start : "", buffer_length(buffer)};
+    return buffer->block ? (struct text){buffer->block + buffer->start, buffer_length(buffer)} : TEXT("");
 }
 
 void buffer_grow(struct buffer *buffer, size_t room);
@@ -66,7 +66,7 @@ ALWAYS_INLINE void buffer_append_number(struct buffer *buffer, uint64_t number)
     buffer_commit_to(buffer, text_write_number(buffer_reserve(buffer, sizeof(struct digits)), number));
 }
 
-void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
+PRINTF_LIKE(2) void buffer_printf(struct buffer *buffer, const char *format, ...);
 
 void buffer_consume(struct buffer *buffer, size_t count);
 void buffer_clear(struct buffer *buffer);

@@ -1,8 +1,6 @@
 /* An intrusive circular list. A list and a node are the same type, and a node outside any list is empty. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "curfew/base/macros.h"
 
 struct list {
@@ -55,12 +53,12 @@ static inline void list_remove(struct list *node)
     list_init(node);
 }
 
-/* NULL when the list is empty. */
+/* nullptr when the list is empty. */
 static inline struct list *list_pop_front(struct list *list)
 {
     struct list *node = list->next;
     if (node == list)
-        return NULL;
+        return nullptr;
     list->next = node->next;
     node->next->previous = list;
     list_init(node);

@@ -25,7 +25,7 @@ struct scheduler {
 
     pthread_mutex_t mail_lock;
     struct list mail;
-    /* Called from any thread to have scheduler_collect_mail() run soon on this one. May be NULL. */
+    /* Called from any thread to have scheduler_collect_mail() run soon on this one. May be nullptr. */
     void (*announce_mail)(struct scheduler *scheduler);
 };
 

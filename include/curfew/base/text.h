@@ -1,7 +1,6 @@
 /* A borrowed run of bytes, with no terminator. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -14,9 +13,7 @@ struct text {
 };
 
 /* TEXT_INIT is for static tables, where C allows no compound literal. */
-// clang-format off
 #define TEXT_INIT(literal) {"" literal, sizeof(literal) - 1}
-// clang-format on
 #define TEXT(literal) ((struct text)TEXT_INIT(literal))
 
 /* For printf's "%.*s". */

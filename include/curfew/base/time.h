@@ -1,7 +1,7 @@
 /* Instants and durations are distinct types, so that the compiler refuses to mix them. Sums saturate. */
 #pragma once
 
-#include <stdbool.h>
+#include <stdckdint.h>
 #include <stdint.h>
 
 #include "curfew/base/text.h"
@@ -20,16 +20,16 @@ struct wall_time {
     int64_t ns;
 };
 
-#define NS_PER_US INT64_C(1000)
-#define NS_PER_MS INT64_C(1000000)
-#define NS_PER_SECOND INT64_C(1000000000)
+constexpr int64_t NS_PER_US = 1000;
+constexpr int64_t NS_PER_MS = 1'000'000;
+constexpr int64_t NS_PER_SECOND = 1'000'000'000;
 
 /* `none` in a configuration: a limit that is never reached. */
 #define FOREVER ((struct duration){INT64_MAX})
 #define NEVER ((struct instant){INT64_MAX})
 
 /* Parsed values saturate here, at about 31 years, which leaves room to add several without overflow. */
-#define LONGEST_DURATION ((struct duration){INT64_C(1000000000) * NS_PER_SECOND})
+#define LONGEST_DURATION ((struct duration){INT64_C(1'000'000'000) * NS_PER_SECOND})
 
 static inline struct duration milliseconds(int64_t count)
 {
@@ -69,7 +69,7 @@ static inline struct duration duration_max(struct duration a, struct duration b)
 static inline struct duration duration_add(struct duration a, struct duration b)
 {
     int64_t sum;
-    return __builtin_add_overflow(a.ns, b.ns, &sum) ? FOREVER : (struct duration){sum};
+    return ckd_add(&sum, a.ns, b.ns) ? FOREVER : (struct duration){sum};
 }
 
 /* Never negative, and FOREVER stays FOREVER. */

@@ -4,12 +4,10 @@
 #include "curfew/base/list.h"
 #include "curfew/base/time.h"
 
-enum {
-    TIMER_TICK_BITS = 16, /* a tick is 65.5 µs */
-    TIMER_SLOT_BITS = 6,
-    TIMER_SLOTS = 1 << TIMER_SLOT_BITS,
-    TIMER_LEVELS = 8, /* with the tick, all 64 bits of an instant */
-};
+constexpr int TIMER_TICK_BITS = 16; /* a tick is 65.5 µs */
+constexpr int TIMER_SLOT_BITS = 6;
+constexpr int TIMER_SLOTS = 1 << TIMER_SLOT_BITS;
+constexpr int TIMER_LEVELS = 8; /* with the tick, all 64 bits of an instant */
 
 struct timer {
     struct list node;
@@ -30,7 +28,7 @@ struct instant timer_wheel_next(struct timer_wheel *wheel);
 /* The same, but put off by up to this many ticks where that lets further timers share the wake-up. */
 struct instant timer_wheel_next_gathered(struct timer_wheel *wheel, unsigned ticks);
 
-/* Removes and returns a timer that is due, or NULL. */
+/* Removes and returns a timer that is due, or nullptr. */
 struct timer *timer_wheel_pop(struct timer_wheel *wheel, struct instant now);
 
 void timer_init(struct timer *timer);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* They apply to each head and to each trailer section. */
@@ -11,6 +10,4 @@ struct head_limits {
 
 #define DEFAULT_HEAD_LIMITS ((struct head_limits){.size = 64 << 10, .fields = 256})
 
-enum {
-    MOST_INFORMATIONAL_HEADS = 64, /* before one response */
-};
+constexpr int MOST_INFORMATIONAL_HEADS = 64; /* before one response */

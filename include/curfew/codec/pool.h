@@ -11,7 +11,7 @@ struct pool;
 struct destination {
     struct address address;
     bool http2;              /* offered under TLS, and assumed in the clear */
-    struct tls_context *tls; /* NULL in the clear */
+    struct tls_context *tls; /* nullptr in the clear */
     const char *tls_name;
 };
 

@@ -39,7 +39,7 @@ struct service {
 /* How one accepted connection starts. */
 struct entrance {
     struct address peer;
-    struct tls_context *tls; /* NULL in the clear; retained by service_adopt() */
+    struct tls_context *tls; /* nullptr in the clear; retained by service_adopt() */
     bool proxy_protocol;     /* a PROXY header comes first */
     bool wait_on_half_close;
     bool surplus; /* see struct peer; it is closed as soon as it has had an answer */

@@ -17,7 +17,7 @@
         size_t count;  \
     }
 
-#define NO_SIZE_LIMIT UINT64_MAX
+constexpr uint64_t NO_SIZE_LIMIT = UINT64_MAX;
 
 /* Never a hop-by-hop field (Host is one) or a deadline header that curfew writes. */
 struct header_setting {
@@ -35,7 +35,7 @@ struct listener_config {
     struct address address; /* IP or unix */
     bool wait_on_half_close;
     bool proxy_protocol;
-    struct tls_context *tls; /* NULL in the clear */
+    struct tls_context *tls; /* nullptr in the clear */
 };
 
 struct limits_config {

@@ -13,7 +13,7 @@ struct finding {
     enum severity severity;
     char *path;
     struct position position; /* zero for the file as a whole */
-    char *route;              /* NULL unless it concerns one route that has a name */
+    char *route;              /* nullptr unless it concerns one route that has a name */
     char *message;
     struct buffer fix; /* such as "use attempts: 2 or try_timeout: 1.6s"; may be empty */
     size_t sequence;
@@ -32,8 +32,9 @@ struct finding_place {
 };
 
 /* Copies every string. The result is valid until the next is added. */
+PRINTF_LIKE(4)
 struct finding *findings_add(struct findings *findings, enum severity severity, struct finding_place place,
-                             const char *format, ...) PRINTF_LIKE(4);
+                             const char *format, ...);
 
 /* Adds one way out, which is enough by itself: to give the key this value. */
 void finding_offer(struct finding *finding, const char *key, const char *value);

@@ -8,10 +8,10 @@ struct name_map {
     size_t capacity, count;
 };
 
-/* NULL if there is none. */
+/* nullptr if there is none. */
 void *name_map_get(const struct name_map *map, const void *scope, struct text name);
 
-/* Replaces any earlier value. The name is borrowed, and the value is not NULL. */
+/* Replaces any earlier value. The name is borrowed, and the value is not nullptr. */
 void name_map_put(struct name_map *map, const void *scope, struct text name, void *value);
 
 void name_map_clear(struct name_map *map);

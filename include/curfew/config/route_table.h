@@ -5,7 +5,7 @@
 #include "curfew/http/head.h"
 
 struct route_choice {
-    const struct route_config *route; /* NULL if none matches */
+    const struct route_config *route; /* nullptr if none matches */
     size_t matched_segments;          /* how many strip_prefix removes */
 };
 
@@ -17,5 +17,5 @@ struct trial_request {
     struct header_settings headers[2]; /* it has those of both lists */
 };
 
-/* NULL if no route matches. */
+/* nullptr if no route matches. */
 const struct route_config *route_table_try(const struct route_table *table, const struct trial_request *trial);

@@ -26,7 +26,7 @@ struct config_key {
     const char *name;
     const struct value_type *type;
     size_t offset;       /* in its section's struct */
-    const char *initial; /* the default, in YAML; NULL if there is none, or if it depends on other keys */
+    const char *initial; /* the default, in YAML; nullptr if there is none, or if it depends on other keys */
     const char *help;
     enum key_rule {
         KEY_OPTIONAL,
@@ -38,15 +38,15 @@ struct config_key {
 struct value_type {
     enum value_shape shape;
     const char *description; /* completes "expected ...", without the words */
-    const char *pattern;     /* a regular expression that every valid text matches, for editors; or NULL */
+    const char *pattern;     /* a regular expression that every valid text matches, for editors; or nullptr */
     size_t size;             /* of what is stored */
 
-    const char *const *words; /* such as "none", accepted besides the shape; ends with NULL */
-    const void *meanings;     /* what each word stores; NULL to store its index in an enum */
+    const char *const *words; /* such as "none", accepted besides the shape; ends with nullptr */
+    const void *meanings;     /* what each word stores; nullptr to store its index in an enum */
 
     uint64_t least, most; /* a number's range, or a list's length; `most` is 0 for no limit */
     const struct value_type *item;
-    const struct config_key *keys; /* ends with a NULL name */
+    const struct config_key *keys; /* ends with a nullptr name */
     bool has_shorthand;            /* a plain value stands for the section's first key */
 
     /* Reports what is wrong and returns false, or fills in *target. */

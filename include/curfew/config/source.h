@@ -10,7 +10,7 @@ struct position {
     unsigned line, column;
 };
 
-/* The value under a path of keys, such as "retry.attempts". NULL if the file left it to its default. */
+/* The value under a path of keys, such as "retry.attempts". nullptr if the file left it to its default. */
 const struct node *source_find(const struct node *source, const char *keys);
 
 struct position source_position(const struct node *source);

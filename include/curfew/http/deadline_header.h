@@ -34,10 +34,10 @@ extern const struct deadline_headers builtin_deadline_headers;
 /* Those and the ones that a configuration may list by name alone. */
 extern const struct deadline_headers known_deadline_headers;
 
-/* As a configuration spells them, in the order of the enum, and then NULL. */
+/* As a configuration spells them, in the order of the enum, and then nullptr. */
 extern const char *const deadline_format_names[];
 
-/* NULL if the name is not among them. */
+/* nullptr if the name is not among them. */
 const struct deadline_header *deadline_headers_find(struct deadline_headers headers, struct field_name name);
 
 enum deadline_reading {

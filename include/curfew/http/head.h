@@ -16,13 +16,13 @@ enum head_part {
     HEAD_PART_COUNT,
 };
 
-enum http_version {
+enum http_version : uint8_t {
     HTTP_1_1,
     HTTP_1_0,
     HTTP_2,
 };
 
-#define LENGTH_UNKNOWN INT64_C(-1)
+constexpr int64_t LENGTH_UNKNOWN = -1;
 
 struct head {
     struct head *next; /* in a flow's queue */
@@ -33,9 +33,9 @@ struct head {
         uint32_t offset, length;
     } parts[HEAD_PART_COUNT];
     uint32_t open_record;
-    uint16_t status;    /* 0 in a request and in trailers */
-    uint8_t version;    /* enum http_version, as received */
-    bool websocket : 1; /* a request that offers the upgrade, or the 101 that accepts it */
+    uint16_t status;           /* 0 in a request and in trailers */
+    enum http_version version; /* as received */
+    bool websocket : 1;        /* a request that offers the upgrade, or the 101 that accepts it */
     bool accepts_trailers : 1;
 };
 
@@ -56,7 +56,7 @@ struct head *head_new(void);
 /* With room for about this many bytes of text. */
 struct head *head_new_sized(size_t size);
 
-/* NULL is fine. */
+/* nullptr is fine. */
 void head_free(struct head *head);
 
 void head_set_part(struct head *head, enum head_part part, struct text text);
@@ -92,7 +92,7 @@ static inline bool head_has(const struct head *head, enum field_id id)
     return head->present >> id & 1;
 }
 
-/* The next record that is a field, or NULL. */
+/* The next record that is a field, or nullptr. */
 static inline const struct head_record *head_step(const struct head *head, struct head_cursor *cursor)
 {
     while (cursor->next < head->records.end) {
@@ -102,7 +102,7 @@ static inline const struct head_record *head_step(const struct head *head, struc
         if (record->visible)
             return record;
     }
-    return NULL;
+    return nullptr;
 }
 
 static inline struct field head_record_field(const struct head_record *record)
@@ -115,7 +115,7 @@ static inline bool head_advance(const struct head *head, struct head_cursor *cur
     const struct head_record *record = head_step(head, cursor);
     if (record)
         cursor->field = head_record_field(record);
-    return record != NULL;
+    return record != nullptr;
 }
 
 ALWAYS_INLINE bool head_advance_to(const struct head *head, struct field_name name, struct head_cursor *cursor)

@@ -4,7 +4,7 @@
 #include "curfew/base/buffer.h"
 
 /* Followed by the name and the value. Records are not aligned. */
-struct __attribute__((packed, may_alias)) head_record {
+struct [[gnu::packed, gnu::may_alias]] head_record {
     uint32_t value_length;
     uint32_t name_length : 24;
     uint32_t id : 6;

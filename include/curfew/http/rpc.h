@@ -28,7 +28,7 @@ enum rpc_protocol rpc_protocol_of_request(const struct head *request);
 
 bool rpc_is_grpc(enum rpc_protocol protocol);
 
-/* The grpc-status of trailers or of a trailers-only response, or -1. The head may be NULL. */
+/* The grpc-status of trailers or of a trailers-only response, or -1. The head may be nullptr. */
 int rpc_grpc_status(const struct head *head);
 
 void rpc_framing_advance(struct rpc_framing *framing, enum rpc_protocol protocol, struct text data);

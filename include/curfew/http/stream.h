@@ -36,14 +36,14 @@ enum stream_fault {
 struct stream {
     struct flow incoming;     /* from the wire to the user */
     struct flow outgoing;     /* from the user to the wire */
-    struct task *wire, *user; /* NULL once that end has let go */
+    struct task *wire, *user; /* nullptr once that end has let go */
 
     /* When a byte last left for the peer, as far as the kernel knows. Changes nothing. */
     struct instant (*last_sent)(const struct task *wire);
     struct instant last_moved; /* when the wire last read or wrote for this stream */
     struct instant all_sent;   /* when the last outgoing byte left, or NEVER. Setting it wakes nobody. */
 
-    const char *fault_detail; /* a static phrase, or NULL */
+    const char *fault_detail; /* a static phrase, or nullptr */
     enum stream_fault fault;
     bool sent : 1;       /* some of the request may have reached the peer */
     bool heard : 1;      /* some of a response has arrived */
@@ -78,7 +78,7 @@ struct stream *stream_new(struct task *wire);
 
 void flow_put_head(struct flow *flow, struct head *head);
 
-/* NULL if none is waiting. The caller owns the head. */
+/* nullptr if none is waiting. The caller owns the head. */
 struct head *flow_take_head(struct flow *flow);
 
 static inline bool flow_has_room(const struct flow *flow)
@@ -101,7 +101,7 @@ void stream_send_data(struct stream *stream, struct text data);
 /* Empties *data. */
 void stream_send_buffer(struct stream *stream, struct buffer *data);
 
-/* Takes the trailers, which may be NULL. */
+/* Takes the trailers, which may be nullptr. */
 void stream_send_end(struct stream *stream, struct head *trailers);
 
 /* Moves all the data that has arrived to the end of *data. */
@@ -110,7 +110,7 @@ void stream_receive(struct stream *stream, struct buffer *data);
 /* Lets a small response arrive whole while nobody takes it. */
 void stream_read_ahead(struct stream *stream);
 
-/* NULL if there are none. The caller owns them. */
+/* nullptr if there are none. The caller owns them. */
 struct head *stream_take_trailers(struct stream *stream);
 
 /* After a 101 both directions carry data again, although the request had ended. */

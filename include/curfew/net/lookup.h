@@ -9,13 +9,13 @@ struct lookup;
 struct lookup_result {
     const struct address *addresses;
     size_t count;
-    const char *error; /* NULL when there are addresses */
+    const char *error; /* nullptr when there are addresses */
 };
 
 /* Wakes the task when it is done. */
 struct lookup *lookup_start(const char *host, uint16_t port, struct task *task);
 
-/* NULL until it is done. Valid until the lookup is closed. */
+/* nullptr until it is done. Valid until the lookup is closed. */
 const struct lookup_result *lookup_result(struct lookup *lookup);
 
 /* Never waits, done or not. */

@@ -6,7 +6,7 @@
 
 struct loop;
 
-/* NULL with an errno in *error. */
+/* nullptr with an errno in *error. */
 struct loop *loop_new(int *error);
 
 /* Gives each alarm a wake-up of its own, where those within half a millisecond would share one. */

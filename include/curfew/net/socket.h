@@ -12,7 +12,7 @@ bool socket_inherit(int descriptor, struct address *address);
 /* The address that a descriptor is bound to, which tells the port when 0 was asked for. */
 bool socket_local_address(int descriptor, struct address *address);
 
-/* Takes over a connected or listening descriptor. NULL, with the descriptor closed, if it cannot be watched. */
+/* Takes over a connected or listening descriptor. nullptr, with the descriptor closed, if it cannot be watched. */
 struct transport *socket_adopt(struct loop *loop, int descriptor, struct task *owner);
 
 /*

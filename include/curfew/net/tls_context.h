@@ -5,7 +5,7 @@
 
 struct tls_context;
 
-/* Paths. Any may be NULL, but `cert` and `key` come together. */
+/* Paths. Any may be nullptr, but `cert` and `key` come together. */
 struct tls_files {
     const char *cert;
     const char *key;
@@ -18,10 +18,11 @@ struct tls_error {
     char message[512];
 };
 
-/* Serves the certificate with the name that a client asks for, or else a wildcard, or else the first. NULL on error. */
+/* Serves the certificate with the name that a client asks for, or else a wildcard, or else the first. nullptr on error.
+ */
 struct tls_context *tls_context_for_listener(const struct tls_files *sites, size_t count, struct tls_error *error);
 
-/* NULL on error. */
+/* nullptr on error. */
 struct tls_context *tls_context_for_upstream(const struct tls_files *files, struct tls_error *error);
 
 /* Equal for contexts that hold the same certificates and trust, so that a reload can keep its connections. */
@@ -30,6 +31,6 @@ uint64_t tls_context_fingerprint(const struct tls_context *context);
 /* Whether some site of a listener has `client_ca`. */
 bool tls_context_requires_certificates(const struct tls_context *context);
 
-/* From any thread. Both accept NULL. */
+/* From any thread. Both accept nullptr. */
 struct tls_context *tls_context_retain(struct tls_context *context);
 void tls_context_release(struct tls_context *context);

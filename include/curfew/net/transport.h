@@ -36,8 +36,8 @@ struct transport {
     struct task *owner;
     struct buffer input, output;
     struct tls *tls;
-    struct buffer *read_early;    /* what was read during the poll, until the owner fills. Usually NULL. */
-    struct posting *posting;      /* a send that waits for its turn. Usually NULL. */
+    struct buffer *read_early;    /* what was read during the poll, until the owner fills. Usually nullptr. */
+    struct posting *posting;      /* a send that waits for its turn. Usually nullptr. */
     enum input_state input_state; /* says what follows the bytes in `input` */
 
     /* Set from underneath, with a wake-up. */
@@ -56,7 +56,7 @@ struct transport {
 
 /* Makes outgoing connections. */
 struct network {
-    /* NULL with an errno in *error, or a transport for transport_establish(). It may be writable already. */
+    /* nullptr with an errno in *error, or a transport for transport_establish(). It may be writable already. */
     struct transport *(*connect)(struct network *network, const struct address *address, struct task *owner,
                                  int *error);
 };

@@ -2,7 +2,7 @@
  * Who may go to an upstream now, who waits and who is shed. docs/overload.md explains the rules.
  *
  * No clock, lock or allocation is used here: the caller serialises the calls for one upstream. After each call that
- * changes an admission, it calls admission_next until that gives NULL.
+ * changes an admission, it calls admission_next until that gives nullptr.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 #include "curfew/policy/limit.h"
 #include "curfew/policy/rules.h"
 
-#define ADMISSION_QUEUE_BOUND 4096
+constexpr int ADMISSION_QUEUE_BOUND = 4096;
 
 enum admission_verdict {
     ADMISSION_GO,
@@ -27,7 +27,15 @@ enum ticket_outcome {
     TICKET_UNSENT,
 };
 
-enum shed_cause {
+enum ticket_stage : uint8_t {
+    TICKET_STAGE_IDLE,
+    TICKET_STAGE_WAITING,
+    TICKET_STAGE_SENT,
+    TICKET_STAGE_ANSWERED,
+    TICKET_STAGE_SHED,
+};
+
+enum shed_cause : uint8_t {
     SHED_NONE,
     SHED_TOO_LATE,
     SHED_OUTRANKED,
@@ -48,8 +56,8 @@ struct ticket {
     bool repeat;   /* a retry or a hedge */
     bool observed; /* always gets GO; ticket_shed_phrase says whether it would have been held back */
 
-    uint8_t state;
-    uint8_t shed_cause;
+    enum ticket_stage stage;
+    enum shed_cause shed_cause;
     bool holds_permit;
     bool held_in_vain;    /* by a limit that was then lifted */
     unsigned company;     /* permits held when it was sent, its own included */
@@ -58,7 +66,7 @@ struct ticket {
 };
 
 /* Within each priority, repeats rank below first attempts. */
-#define ADMISSION_RANKS (2 * PRIORITY_COUNT)
+constexpr int ADMISSION_RANKS = 2 * PRIORITY_COUNT;
 
 struct admission {
     struct concurrency_rules rules;
@@ -93,7 +101,7 @@ void admission_lane_init(struct admission_lane *lane);
 
 enum admission_verdict admission_arrive(struct admission *admission, struct ticket *ticket, struct instant now);
 
-/* A ticket that was waiting and whose verdict is now GO or SHED, or NULL. */
+/* A ticket that was waiting and whose verdict is now GO or SHED, or nullptr. */
 struct ticket *admission_next(struct admission *admission, struct instant now);
 
 /* When a waiting ticket is due for admission_review. Always finite. */
@@ -115,7 +123,7 @@ void admission_leave(struct admission *admission, struct ticket *ticket, enum ti
 /* Of a ticket that has arrived and not left. */
 enum admission_verdict ticket_verdict(const struct ticket *ticket);
 
-/* Static. NULL unless the ticket was shed, or is observed and found no permit free. */
+/* Static. nullptr unless the ticket was shed, or is observed and found no permit free. */
 const char *ticket_shed_phrase(const struct ticket *ticket);
 
 /* Under `auto`, whether a limit is in force. Under a number, whether every permit is taken. */

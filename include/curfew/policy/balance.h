@@ -20,7 +20,7 @@ struct tried_servers {
 
 void balancer_set_servers(struct balancer *balancer, struct standings servers);
 
-/* Prefers untried servers, and then those not ejected. Marks its choice as tried. NULL when all are down. */
+/* Prefers untried servers, and then those not ejected. Marks its choice as tried. nullptr when all are down. */
 struct standing *balancer_choose(struct balancer *balancer, struct tried_servers *tried, struct instant now,
                                  struct random *random);
 

@@ -3,10 +3,8 @@
 
 #include "curfew/policy/rules.h"
 
-enum {
-    HEDGE_BUCKETS_PER_DOUBLING = 8,
-    HEDGE_BUCKETS = 24 * HEDGE_BUCKETS_PER_DOUBLING,
-};
+constexpr int HEDGE_BUCKETS_PER_DOUBLING = 8;
+constexpr int HEDGE_BUCKETS = 24 * HEDGE_BUCKETS_PER_DOUBLING;
 
 /* A fading histogram of one route's latency. All zeroes is the start. */
 struct hedge_estimate {
@@ -18,5 +16,5 @@ struct hedge_estimate {
 /* An attempt that was cancelled counts with the time that it had run. */
 void hedge_estimate_add(struct hedge_estimate *estimate, struct duration latency);
 
-/* FOREVER for no hedge. The estimate may be NULL. */
+/* FOREVER for no hedge. The estimate may be nullptr. */
 struct duration hedge_delay(const struct hedge_rules *rules, const struct hedge_estimate *estimate);

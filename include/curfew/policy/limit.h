@@ -10,10 +10,10 @@
 #include "curfew/base/time.h"
 
 /* Seconds. Stands in for zero, so that any time may be divided by. */
-#define SHORTEST_TIME 1e-6
+constexpr double SHORTEST_TIME = 1e-6;
 
 /* Seconds. Well beyond what scheduling alone adds to a request. */
-#define NOTICEABLE 0.1
+constexpr double NOTICEABLE = 0.1;
 
 /* What is known of one route's requests. */
 struct limit_lane {

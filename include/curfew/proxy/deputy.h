@@ -23,7 +23,7 @@ struct ruling {
     struct failure outcome;
     struct answer answer;
     bool delivered;            /* an earlier request for the same work may have been processed */
-    const struct route *route; /* for a request that had none; may be NULL */
+    const struct route *route; /* for a request that had none; may be nullptr */
 };
 
 struct deputy {
@@ -48,7 +48,7 @@ struct deputy {
 
 struct deputy_source {
     /*
-     * NULL if the request needs none. The record, which stays valid until the dismissal, has the request and its
+     * nullptr if the request needs none. The record, which stays valid until the dismissal, has the request and its
      * route if one matched. `deadline` is the exchange's.
      */
     struct deputy *(*hire)(struct deputy_source *source, const struct generation *generation,

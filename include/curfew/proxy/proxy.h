@@ -7,7 +7,7 @@
 struct proxy {
     /* Called exactly once for each exchange, as its last act. */
     void (*exchange_ended)(struct proxy *proxy, const struct exchange_record *record);
-    /* Asked about each request while the configuration has a receipt store. May be NULL otherwise. */
+    /* Asked about each request while the configuration has a receipt store. May be nullptr otherwise. */
     struct deputy_source *deputies;
 
     struct scheduler *scheduler;

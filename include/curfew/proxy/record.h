@@ -8,7 +8,7 @@
 struct failure {
     enum reason reason;
     enum phase phase;
-    const char *detail; /* a phrase that outlives the exchange, or NULL */
+    const char *detail; /* a phrase that outlives the exchange, or nullptr */
 };
 
 /* A duration that does not apply is FOREVER, and a status 0. */
@@ -16,10 +16,10 @@ struct exchange_record {
     struct head *request; /* as it came, but always with an X-Request-Id */
     struct peer peer;
     enum reason would_reason;  /* under `mode: observe`; REASON_OK if nothing would have been done */
-    const struct route *route; /* NULL if none was found */
-    struct upstream *upstream; /* of the attempt that decided the outcome, or NULL */
+    const struct route *route; /* nullptr if none was found */
+    struct upstream *upstream; /* of the attempt that decided the outcome, or nullptr */
     struct server *server;     /* likewise */
-    struct trace *trace;       /* NULL unless it is sampled for `tracing` */
+    struct trace *trace;       /* nullptr unless it is sampled for `tracing` */
 
     struct failure outcome; /* REASON_OK for a response relayed whole */
     uint16_t status;        /* given to the client; for an RPC error, the one that plain HTTP would have had */
@@ -28,7 +28,7 @@ struct exchange_record {
     uint16_t cancellations; /* attempts that had been sent */
     bool delivered;         /* some attempt may have been processed */
 
-    const struct deadline_header *budget_source; /* NULL for the route */
+    const struct deadline_header *budget_source; /* nullptr for the route */
     struct instant began;
     struct duration budget, told, queue, connect, first_byte, elapsed;
     uint64_t bytes_in, bytes_out; /* of bodies */

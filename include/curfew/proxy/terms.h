@@ -10,7 +10,7 @@ struct terms {
     struct failure refusal; /* REASON_OK if it may be forwarded */
     struct duration asked;  /* by the caller, or FOREVER */
     struct duration allowed;
-    const struct deadline_header *source; /* NULL when the route sets the budget */
+    const struct deadline_header *source; /* nullptr when the route sets the budget */
     uint32_t headers_read;                /* a bit for each of the configuration's deadline headers */
     bool idempotent;
 };

@@ -12,7 +12,7 @@ struct span_id {
 /* A duration that does not apply is FOREVER, and a status 0. */
 struct attempt_span {
     struct list node;
-    const struct attempt *attempt; /* NULL once it has ended */
+    const struct attempt *attempt; /* nullptr once it has ended */
     struct span_id id;
     struct instant began, ended;
     const struct upstream_config *upstream;
@@ -31,8 +31,8 @@ struct trace {
     struct list attempts;  /* of attempt_span */
 };
 
-/* NULL unless it is sampled: by the caller's flag, or with no valid traceparent by chance. */
+/* nullptr unless it is sampled: by the caller's flag, or with no valid traceparent by chance. */
 struct trace *trace_begin(const struct head *request, double sample, struct random *random);
 
-/* NULL is fine. */
+/* nullptr is fine. */
 void trace_free(struct trace *trace);

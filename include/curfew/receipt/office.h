@@ -16,7 +16,7 @@ struct office {
     struct deputy_source source; /* for the proxy */
     struct archives *archives;
     struct list clerks;   /* one for each receipt in hand, which may outlast its exchange */
-    struct task *watcher; /* woken when the last one leaves; may be NULL */
+    struct task *watcher; /* woken when the last one leaves; may be nullptr */
     bool stopping;
 };
 

@@ -4,11 +4,9 @@
 #include "curfew/base/time.h"
 #include "curfew/http/head.h"
 
-enum {
-    RECEIPT_FORMAT = 1,
-    RECEIPT_SLOT_LENGTH = 32,
-    RECEIPT_ID_LENGTH = 80,
-};
+constexpr int RECEIPT_FORMAT = 1;
+constexpr int RECEIPT_SLOT_LENGTH = 32;
+constexpr int RECEIPT_ID_LENGTH = 80;
 
 /* Stored by number. */
 enum receipt_state {
@@ -41,14 +39,14 @@ struct receipt_id {
 
 void receipt_encode(const struct receipt *receipt, struct buffer *out);
 
-/* NULL, or why it cannot be read. */
+/* nullptr, or why it cannot be read. */
 const char *receipt_decode(struct text bytes, struct receipt *receipt);
 
 /* The stored state, except that a claim which has outlived its time is unknown. */
 enum receipt_state receipt_state_at(const struct receipt *receipt, struct wall_time now);
 const char *receipt_state_label(enum receipt_state state);
 
-/* The end-to-end fields of a head, which may be NULL. */
+/* The end-to-end fields of a head, which may be nullptr. */
 void receipt_encode_fields(const struct head *head, struct buffer *out);
 struct head *receipt_decode_fields(struct text lines);
 

@@ -59,7 +59,7 @@ enum store_purpose {
     STORE_TO_INSPECT,
 };
 
-/* NULL after appending a line to *errors. */
+/* nullptr after appending a line to *errors. */
 struct store *store_open(const struct store_config *config, enum store_purpose purpose, struct buffer *errors);
 
 /* One operation by itself. */

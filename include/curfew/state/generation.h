@@ -10,7 +10,7 @@ struct lane {
     atomic_size_t references;
     struct admission_lane admission;
     struct duration usual_latency;
-    struct hedge_estimate *hedge; /* NULL until a route with `hedge: auto` has a sample */
+    struct hedge_estimate *hedge; /* nullptr until a route with `hedge: auto` has a sample */
 };
 
 /* A route's upstream, or one of its fallbacks. */
@@ -34,7 +34,7 @@ struct generation {
 };
 
 /*
- * Takes the configuration. What `previous` (which may be NULL) has learned carries over by name. `threads` is how
+ * Takes the configuration. What `previous` (which may be nullptr) has learned carries over by name. `threads` is how
  * many may keep pools, and never changes.
  */
 struct generation *generation_new(struct config *config, const struct generation *previous, size_t threads,

@@ -4,11 +4,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum {
-    HISTOGRAM_BOUNDS = 70,
-    HISTOGRAM_BUCKETS = HISTOGRAM_BOUNDS + 1, /* the last has no bound */
-    MILLION = 1000000,
-};
+constexpr int HISTOGRAM_BOUNDS = 70;
+constexpr int HISTOGRAM_BUCKETS = HISTOGRAM_BOUNDS + 1; /* the last has no bound */
+constexpr int MILLION = 1000000;
 
 struct histogram {
     uint64_t counts[HISTOGRAM_BUCKETS];

@@ -49,9 +49,7 @@ struct meter_summary {
     uint64_t expiries[PHASE_COUNT];
 };
 
-enum {
-    METER_MARKS = 4,
-};
+constexpr int METER_MARKS = 4;
 
 struct meter;
 struct tally;

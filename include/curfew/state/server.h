@@ -30,5 +30,5 @@ bool server_matches(const struct server *server, const struct upstream_config *u
 
 struct server *server_retain(struct server *server);
 
-/* NULL is fine. */
+/* nullptr is fine. */
 void server_release(struct server *server);

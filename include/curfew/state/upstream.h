@@ -39,7 +39,7 @@ struct upstream {
     size_t threads;
 };
 
-/* `previous` is the upstream of the same name in the generation being replaced, or NULL. */
+/* `previous` is the upstream of the same name in the generation being replaced, or nullptr. */
 void upstream_init(struct upstream *upstream, const struct upstream_config *config, const struct upstream *previous,
                    size_t threads, struct instant now);
 void upstream_clear(struct upstream *upstream);
