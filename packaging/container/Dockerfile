@@ -5,7 +5,7 @@ FROM debian:12-slim AS build
 WORKDIR /source
 COPY scripts/setup scripts/
 RUN scripts/setup binutils ca-certificates
-# Debian's GCC and CMake are too old. These come from conda-forge, and use only Debian's libraries.
+# Debian's GCC and CMake are too old. These come from conda-forge, and the sysroot selects Debian's libraries.
 COPY --from=micromamba /bin/micromamba /usr/local/bin/
 RUN micromamba create --yes --channel conda-forge --prefix /opt/gcc gcc=16 && \
     micromamba create --yes --channel conda-forge --prefix /opt/cmake cmake=4.4
