@@ -171,7 +171,7 @@ def test_a_reload_that_expands_enormously_is_refused(capped, level):
 @pytest.mark.parametrize("sign", [
     pytest.param(r"\(FLAGS_1\).* PIE", id="position independent"),
     pytest.param(r"GNU_RELRO", id="read-only relocations"),
-    pytest.param(r"\(FLAGS\) +BIND_NOW", id="bound at start"),
+    pytest.param(r"\(FLAGS_1\).* NOW", id="bound at start"),
     pytest.param(r"GNU_STACK.* RW +0x", id="stack not executable"),
     pytest.param(r"__stack_chk_fail", id="stack protector"),
     pytest.param(r"__\w*printf_chk", id="fortified calls"),
