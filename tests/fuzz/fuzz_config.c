@@ -5,8 +5,10 @@
 #include "fuzzing.h"
 
 /* The linker puts these in place of the real ones, so that no path which the fuzzer invents is ever opened. */
+// NOLINTBEGIN(misc-use-internal-linkage,readability-redundant-parentheses): typeof needs its parentheses
 typeof(tls_context_for_listener) __wrap_tls_context_for_listener;
 typeof(tls_context_for_upstream) __wrap_tls_context_for_upstream, __real_tls_context_for_upstream;
+// NOLINTEND(misc-use-internal-linkage,readability-redundant-parentheses)
 
 struct tls_context *__wrap_tls_context_for_listener(const struct tls_files *sites, size_t, struct tls_error *error)
 {

@@ -21,8 +21,8 @@ static void print_replay_hint(int signal)
 }
 
 /* So that a sanitizer's report is followed by the seed too. */
-const char *__asan_default_options(void);
-const char *__ubsan_default_options(void);
+const char *__asan_default_options(void);  // NOLINT(misc-use-internal-linkage): the sanitizer calls it
+const char *__ubsan_default_options(void); // NOLINT(misc-use-internal-linkage): the sanitizer calls it
 
 const char *__asan_default_options(void)
 {
